@@ -1,0 +1,29 @@
+"""Handrail tells you whether a reinforcement-learning agent can be trusted, and when to step in."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from handrail.errors import HandrailError
+from handrail.worlds.registration import register_worlds
+
+if TYPE_CHECKING:
+    from handrail.importers import find_runs, load_run
+    from handrail.policies import load_policy
+
+__all__ = ["HandrailError", "find_runs", "load_policy", "load_run"]
+
+# Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
+_HOMES = {"find_runs": "importers", "load_run": "importers", "load_policy": "policies"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'handrail' has no attribute {name!r}")
+    return getattr(import_module(f"handrail.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+register_worlds()

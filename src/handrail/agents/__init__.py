@@ -1,0 +1,1 @@
+"""JAX learners. Each advances an explicit state by one chunk of steps."""

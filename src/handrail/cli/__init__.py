@@ -1,0 +1,50 @@
+"""The command line. A command parses, calls the library and prints; each imports only what it needs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from handrail.cli.audit import audit
+from handrail.cli.study import study
+from handrail.cli.train import train
+from handrail.errors import HandrailError
+
+BAD_INPUT, INTERRUPTED = 2, 130
+
+app = App(
+    name="handrail",
+    help="Tells you whether a reinforcement-learning agent can be trusted, and when to step in.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for command in (study, train, audit):
+    app.command(command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit code."""
+    try:
+        return app(arguments, exit_on_error=False, print_error=False) or 0
+    except (HandrailError, CycloptsError) as error:
+        return _refuse(str(error))
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        return _refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        print("handrail: interrupted. Whatever was trained is saved, and can be resumed.", file=sys.stderr)
+        return INTERRUPTED
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
+
+
+def _refuse(message: str) -> int:
+    print(f"handrail: error: {' '.join(message.split())}", file=sys.stderr)
+    return BAD_INPUT

@@ -1,0 +1,20 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+Overrides = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set",
+        help="Change a setting, as KEY=VALUE; for example agent.replay_size=10000. Repeat it for more.",
+        show_default=False,
+        json_list=False,
+    ),
+]
+FiguresFolder = Annotated[
+    Path | None,
+    Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV."),
+]

@@ -1,0 +1,60 @@
+"""`handrail study`"""
+
+from pathlib import Path
+
+from handrail.cli.options import FiguresFolder, Overrides
+
+
+def study(
+    name: str,
+    /,
+    *,
+    out: Path | None = None,
+    seeds: int | None = None,
+    overrides: Overrides = (),
+    workers: int | None = None,
+    figures: FiguresFolder = None,
+) -> int:
+    """Train every variant on every seed, and report. Run it again to resume.
+
+    Parameters
+    ----------
+    name
+        A built-in study (cliff-maze, forgetting) or your own TOML file.
+    out
+        The folder for the report, the results and the runs. The default is runs/NAME.
+    seeds
+        Trials for each variant. The default is the study's own.
+    workers
+        Trials to train at once. The default is one for each core.
+    """
+    from handrail.cli.terminal import print_study, progress_bars, to_json
+    from handrail.errors import HandrailError
+    from handrail.report.contents import study_report
+    from handrail.runs.files import write_atomically
+    from handrail.settings import parse_overrides
+    from handrail.studies.results import analyse_study
+    from handrail.studies.runner import run_study
+    from handrail.studies.study import Trial, load_study
+
+    if workers is not None and workers < 1:
+        raise HandrailError(f"--workers must be at least 1, not {workers}")
+    plan = load_study(name, seeds, parse_overrides(overrides))
+    out = out or Path("runs", plan.name)
+    done: dict[str, dict[int, float]] = {variant: {} for variant in plan.variants}
+    with progress_bars(dict.fromkeys(plan.variants, plan.seeds)) as show:
+
+        def on_progress(trial: Trial, fraction: float) -> None:
+            done[trial.variant][trial.config.seed] = fraction
+            show(trial.variant, sum(done[trial.variant].values()))
+
+        failures = run_study(plan, out, workers, on_progress)
+
+    result = analyse_study(plan, out, failures)
+    write_atomically(out / "results.json", to_json(result.to_json()).encode())
+    report = study_report(result)
+    report.write(out / "report.html")
+    if figures:
+        report.export_figures(figures)
+    print_study(result, out / "report.html")
+    return 0

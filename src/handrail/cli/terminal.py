@@ -1,0 +1,122 @@
+"""Verdicts, tables and progress in the terminal."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+import pydantic_core
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+from handrail.auditing import RunAudit
+from handrail.measures.intervals import short_number
+
+if TYPE_CHECKING:
+    from handrail.studies.results import StudyResult
+
+_MAX_TIMELINE_ROWS = 12
+_COLOURS = {
+    "critical": "red",
+    "warning": "yellow",
+    "clear": "green",
+    "reproduced": "green",
+    "not reproduced": "red",
+}
+_TIMELINE_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "step": ("Step", "{:,}".format),
+    "criticality": ("Criticality", lambda value: f"{value:.5f}" if 1e-3 <= value < 1e5 else f"{value:.4g}"),
+    "decisiveness": ("Decisiveness", "{:.3f}".format),
+    "action_gap": ("Action gap", short_number),
+    "reward": ("Reward", short_number),
+    "collision_rate": ("Collisions", "{:.0%}".format),
+}
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON, in which NaN and infinity are null."""
+    return pydantic_core.to_json(value, indent=2, inf_nan_mode="null").decode()
+
+
+def _console(stderr: bool = False) -> Console:
+    # Without markup, so that a run named [bold] is printed as it is.
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def progress_bars(totals: Mapping[str, int]) -> Iterator[Callable[[str, float], None]]:
+    """Yields a function that moves the named bar. The bars appear on its first call, after any refusal."""
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    progress = Progress(*columns, console=_console(stderr=True))
+    bars = {name: progress.add_task(name, total=total) for name, total in totals.items()}
+
+    def show(name: str, completed: float) -> None:
+        progress.start()
+        progress.update(bars[name], completed=completed)
+
+    try:
+        yield show
+    finally:
+        if progress.live.is_started:
+            progress.stop()
+
+
+def print_audit(audit: RunAudit) -> None:
+    console = _console()
+
+    def indented(*parts: Any) -> None:
+        console.print(Padding(Text.assemble(*parts), (0, 2), expand=False))
+
+    colour = _COLOURS.get(audit.standing, "default")
+    console.print(Text.assemble((f"{audit.run.name}: ", "bold"), (audit.verdict, f"bold {colour}")))
+    for fact in audit.facts:
+        indented(fact)
+    if len(audit.timeline):
+        console.print(_timeline_table(audit.timeline))
+    for finding in audit.findings:
+        label = f"{finding.severity.upper()} {finding.kind}: "
+        indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message)
+        indented(("Next step: ", "bold"), finding.next_step)
+    for kind, reason in audit.assessment.not_checked.items():
+        indented((f"Not checked for {kind}: ", "bold"), reason)
+    for note in audit.notes:
+        indented(("Note: ", "bold"), note)
+    console.print()
+
+
+def _timeline_table(timeline: pl.DataFrame) -> Table:
+    every = -(-len(timeline) // _MAX_TIMELINE_ROWS)
+    caption = f"One in every {every} checkpoints" if every > 1 else None
+    table = Table(box=box.SIMPLE_HEAD, caption=caption)
+    names = [name for name in _TIMELINE_COLUMNS if name in timeline]
+    for name in names:
+        table.add_column(_TIMELINE_COLUMNS[name][0], justify="right")
+    for row in timeline.gather_every(every, offset=(len(timeline) - 1) % every).iter_rows(named=True):
+        table.add_row(*("" if row[name] is None else _TIMELINE_COLUMNS[name][1](row[name]) for name in names))
+    return table
+
+
+def print_study(result: "StudyResult", report: Path) -> None:
+    console = _console()
+    if result.judgements:
+        table = Table("Claim", "Measured", "Outcome", box=box.SIMPLE_HEAD)
+        for claim, interval, outcome in result.judgements:
+            table.add_row(claim.text, str(interval), Text(outcome, _COLOURS.get(outcome, "default")))
+        console.print(table)
+    headline, *details = result.verdict
+    console.print(headline, style="bold")
+    for line in details:
+        console.print(f"  {line}")
+    for name, reason in result.failures.items():
+        console.print(f"  {name} failed: {reason}", style="red")
+    console.print(f"Report: {report}", soft_wrap=True)

@@ -1,0 +1,49 @@
+"""`handrail train`"""
+
+from pathlib import Path
+
+from handrail.cli.options import Overrides
+
+
+def train(
+    *,
+    world: str,
+    out: Path,
+    agent: str = "dqn",
+    steps: int | None = None,
+    seed: int = 0,
+    overrides: Overrides = (),
+    resume: bool = False,
+) -> None:
+    """Train one agent, and audit it.
+
+    Parameters
+    ----------
+    world
+        The world to train in: cliff-maze.
+    out
+        A new folder for the run's record.
+    agent
+        The learner: dqn.
+    steps
+        Stop after this many steps. The default is the paper's length for the world.
+    seed
+        The same seed gives the same run.
+    resume
+        Continue the run in --out, exactly as if it had not stopped.
+    """
+    from handrail.training.cores import use_one_core
+
+    use_one_core()
+    from handrail.auditing import audit_run
+    from handrail.cli.terminal import print_audit, progress_bars
+    from handrail.runs import read_record
+    from handrail.settings import parse_overrides
+    from handrail.training import loop
+    from handrail.training.config import resolve_config
+
+    flags = {"world": world, "agent": agent, "seed": seed} | ({} if steps is None else {"steps": steps})
+    config = resolve_config(flags, parse_overrides(overrides))
+    with progress_bars({out.name: 1}) as show:
+        loop.train(config, out, resume, on_progress=lambda fraction: show(out.name, fraction))
+    print_audit(audit_run(read_record(out)))

@@ -1,0 +1,26 @@
+"""The errors that users see: one line that names the cause and the likely fix."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib.util import find_spec
+
+
+class HandrailError(ValueError):
+    """Bad input or usage. The command line prints the message and exits with code 2."""
+
+
+def require_extra(extra: str, *modules: str, purpose: str) -> None:
+    if not all(find_spec(module) for module in modules):
+        raise HandrailError(
+            f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in Handrail\'s folder'
+        )
+
+
+def nearest(typed: str, valid: Iterable[str]) -> str:
+    """The valid name most like `typed`, whatever its letter case."""
+    return get_close_matches(typed.lower(), list(valid), n=1, cutoff=0)[0]
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's error, cut to fit in one of our messages."""
+    return next((line.strip() for line in str(error).splitlines() if line.strip()), type(error).__name__)

@@ -1,0 +1,70 @@
+"""Divergence: values that are not finite, or beyond what the rewards allow."""
+
+import numpy as np
+import polars as pl
+
+from handrail.findings.evidence import Evidence, Missing
+from handrail.findings.finding import Finding
+from handrail.measures.intervals import short_number
+
+# Healthy Q-learning overestimates, and a limit inferred from episode totals is rough.
+TOLERATED_EXCESS = 3.0
+
+WEAK_PROBES = (
+    "only synthetic states were available, and they are weak evidence. "
+    "Pass real ones with --probes, or an environment to play in with --env"
+)
+_REMEDY = "Go back to an earlier checkpoint. Lower the learning rate, or try double DQN."
+
+
+def divergence(evidence: Evidence) -> list[Finding]:
+    probed = evidence.values
+    if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
+        return [_not_finite("weights", probed.steps, ~probed.finite_weights)]
+    values = evidence.q_values()
+    if values.are_weak:
+        raise Missing(WEAK_PROBES)
+
+    scores = [values.scores] if values.visited_scores is None else [values.scores, values.visited_scores]
+    largest = np.abs(np.concatenate(scores, axis=1)).max(axis=(1, 2))
+    if not np.isfinite(largest).all():
+        return [_not_finite("Q-values", values.steps, ~np.isfinite(largest))]
+    limit = _value_limit(evidence)
+    beyond = largest > TOLERATED_EXCESS * limit
+    if not beyond.any():
+        return []
+
+    began, peak = int(values.steps[beyond.argmax()]), float(largest.max())
+    facts = {"largest_value": peak, "final_largest_value": float(largest[-1]), "reward_limit": limit}
+    message = (
+        f"Q-values reached {short_number(peak)} in size, where the rewards allow about {short_number(limit)}. "
+        f"This began by step {began:,}"
+    )
+    if beyond[-1]:
+        return [Finding("divergence", "critical", f"{message} and has not stopped.", facts, _REMEDY, began)]
+    advice = f"Do not use, or read criticality from, checkpoints up to step {values.steps[beyond][-1]:,}."
+    return [Finding("divergence", "info", f"{message}, and they have since recovered.", facts, advice, began)]
+
+
+def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:
+    began = int(steps[broken.argmax()])
+    message = f"The network's {what} are NaN or infinite at step {began:,}."
+    return Finding(
+        "divergence", "critical", message, {"broken_checkpoints": int(broken.sum())}, _REMEDY, began
+    )
+
+
+def _value_limit(evidence: Evidence) -> float:
+    """The largest size of value that rewards can justify: the world's own figure, or one from the episodes."""
+    if evidence.task.value_range is not None:
+        return max(abs(bound) for bound in evidence.task.value_range)
+    episodes = evidence.rewarded_episodes()
+    totals = episodes["reward"].abs().to_numpy()
+    limit = float(totals.max())
+    if (discount := evidence.task.discount) is not None and discount < 1:
+        # Values look past a time limit, so the best reward a step may go on for ever.
+        steps = episodes.select(pl.col("length").fill_null(1).clip(1)).to_series().to_numpy()
+        limit = max(limit, float((totals / steps).max()) / (1 - discount))
+    if limit == 0:
+        raise Missing("every episode's reward is 0, so nothing shows how large values may be")
+    return limit

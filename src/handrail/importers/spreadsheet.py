@@ -1,0 +1,127 @@
+"""Tables of numbers as people save them: any usual separator, decimal commas, titles, empty rows."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from handrail.errors import HandrailError, first_line
+
+MAX_TABLE_BYTES = 2_000_000_000
+_MAX_TITLE_LINES = 50
+_SEPARATORS = ",;\t|"
+_BLANKS = ["", "na", "n/a", "#n/a", "none", "null", "-"]
+_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+_POINT_DECIMAL = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?$"
+_COMMA_DECIMAL = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?$"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Cells as text. `preamble` is whatever stood above the header."""
+
+    path: Path
+    preamble: str
+    cells: pl.DataFrame
+    separator: str
+
+    def numbers(self, column: str) -> pl.Series:
+        """A column as floats; true and false are 1 and 0, and a blank is null."""
+        text = self.cells[column]
+        if self.separator == ",":
+            quick = text.cast(pl.Float64, strict=False)
+            if quick.null_count() == text.null_count():
+                return quick
+        text = _tidy(text)
+        plain = (
+            text.str.replace_all(".", "", literal=True) if self._has_decimal_commas(text) else _ungroup(text)
+        )
+        values = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        if (unread := text.filter(values.is_null() & text.is_not_null())).len():
+            raise HandrailError(f"{self.path}: column {column!r} holds {unread[0]!r}, which is not a number")
+        return values
+
+    def _has_decimal_commas(self, text: pl.Series) -> bool:
+        as_points, as_commas = _fits(text)
+        if not (as_points or as_commas):
+            raise HandrailError(f"{self.path}: column {text.name!r} mixes decimal points and decimal commas")
+        if as_points != as_commas or not text.str.contains("[.,]").any():
+            return not as_points
+        # Every value reads both ways, as 1,250 does. The other columns may show which is meant.
+        others = {_fits(_tidy(self.cells[name])) for name in self.cells.columns}
+        if ((True, False) in others) != ((False, True) in others):
+            return (False, True) in others
+        if not text.str.contains(",").any() and self.separator != ";":
+            return False
+        example = text.filter(text.str.contains("[.,]"))[0]
+        raise HandrailError(
+            f"{self.path}: in column {text.name!r}, {example} may mark decimals or thousands: "
+            "save the file without thousands separators and with decimal points"
+        )
+
+
+def column_key(name: str) -> str:
+    """`Episode Reward` and `episode-reward` are both `episode_reward`."""
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
+    """Read from the first line whose column keys satisfy `is_header`, which `wanted` puts in words."""
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise HandrailError(f"{path} is larger than the {MAX_TABLE_BYTES // 10**9} GB allowed for a table")
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text[:1000]:
+        raise HandrailError(f"{path} is not UTF-8 text (UTF-16, perhaps): save it as CSV UTF-8")
+
+    offset = 0
+    for line in islice(io.StringIO(text[:1_000_000]), _MAX_TITLE_LINES):
+        for separator in _SEPARATORS:
+            names = [name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator), [])]
+            if is_header({column_key(name) for name in names}):
+                cells = _read_cells(path, text[offset + len(line) :], names, separator)
+                return Sheet(path, text[:offset], cells, separator)
+        offset += len(line)
+    raise HandrailError(f"{path} has no header row with {wanted}")
+
+
+def _read_cells(path: Path, body: str, names: list[str], separator: str) -> pl.DataFrame:
+    named = {str(index): name for index, name in enumerate(names) if name}
+    if len({column_key(name) for name in named.values()}) < len(named):
+        raise HandrailError(f"{path} has two columns with the same name")
+    # One column more than the header has, to catch rows that are too long.
+    slots = [str(index) for index in range(len(names) + 1)]
+    try:
+        source = (separator.join(slots) + "\n" + body).encode()
+        cells = pl.read_csv(source, separator=separator, infer_schema=False, truncate_ragged_lines=True)
+    except pl.exceptions.PolarsError as error:
+        raise HandrailError(f"{path} is damaged: {first_line(error)}") from None
+    cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    if cells[slots[-1]].count():
+        raise HandrailError(
+            f"{path} has rows with more cells than its header: are there unquoted decimal commas?"
+        )
+    cells = cells.select(pl.col(slot).alias(name) for slot, name in named.items())
+    is_empty = pl.all_horizontal(pl.all().is_null())
+    repeats_header = pl.all_horizontal(column.eq_missing(column.name) for column in cells)
+    return cells.filter(~is_empty & ~repeats_header & ~pl.first().str.starts_with("#").fill_null(False))
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    text = text.str.to_lowercase().str.replace_all(r"[\s'\u2019]", "").str.replace("\u2212", "-")
+    return text.replace(dict.fromkeys(_BLANKS) | _WORDS)
+
+
+def _fits(text: pl.Series) -> tuple[bool, bool]:
+    """Whether the column's numbers can all be read with decimal points, and with decimal commas."""
+    numeric = text.filter(text.str.contains(r"^[\d.,e+-]+$"))
+    return bool(numeric.str.contains(_POINT_DECIMAL).all()), bool(numeric.str.contains(_COMMA_DECIMAL).all())
+
+
+def _ungroup(text: pl.Series) -> pl.Series:
+    return text.str.replace_all(",", "", literal=True)

@@ -1,0 +1,29 @@
+"""Formulas. Arrays in, arrays out: models, files and plots live elsewhere."""
+
+from handrail.measures.criticality import (
+    action_gap,
+    advantage_gap,
+    decisiveness,
+    evolution,
+    percentile_rank,
+    q_variance,
+)
+from handrail.measures.curves import moving_mean, percentile_band, retention, settling
+from handrail.measures.intervals import Interval, bootstrap, bootstrap_difference, proportion
+
+__all__ = [
+    "Interval",
+    "action_gap",
+    "advantage_gap",
+    "bootstrap",
+    "bootstrap_difference",
+    "decisiveness",
+    "evolution",
+    "moving_mean",
+    "percentile_band",
+    "percentile_rank",
+    "proportion",
+    "q_variance",
+    "retention",
+    "settling",
+]

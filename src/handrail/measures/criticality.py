@@ -1,0 +1,40 @@
+"""How much the choice of action matters in a state. Each measure maps [..., actions] to [...]."""
+
+import numpy as np
+
+
+def q_variance(q_values: np.ndarray) -> np.ndarray:
+    """The paper's criticality: mean_a (Q(s, a) - mean_b Q(s, b))^2 (Karino et al., 2020).
+
+    Divides by the number of actions, not one fewer: they are the whole set, not a sample.
+    """
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.var(q_values, axis=-1)
+
+
+def action_gap(q_values: np.ndarray) -> np.ndarray:
+    """Best minus worst: what the worst mistake costs, in units of reward."""
+    return np.ptp(q_values, axis=-1)
+
+
+def advantage_gap(q_values: np.ndarray) -> np.ndarray:
+    """Best minus mean: what one random action costs, in units of reward."""
+    return np.max(q_values, axis=-1) - np.mean(q_values, axis=-1)
+
+
+def decisiveness(probabilities: np.ndarray) -> np.ndarray:
+    """For policies without Q: 1 - entropy / log(actions). 0 when uniform, 1 when one action is certain."""
+    probabilities = np.asarray(probabilities, float)
+    entropy = -(probabilities * np.log(np.where(probabilities > 0, probabilities, 1))).sum(axis=-1)
+    return 1 - entropy / np.log(max(probabilities.shape[-1], 2))
+
+
+def evolution(criticality: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's EC curve: mean and population variance over trials, [trials, checkpoints, ...] in."""
+    return np.mean(criticality, axis=0), np.var(criticality, axis=0)
+
+
+def percentile_rank(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The share of `among` [..., m] below each of `values` [..., n], ties counting half: [..., n]."""
+    signs = np.sign(values[..., :, None] - among[..., None, :])
+    return (signs.mean(axis=-1) + 1) / 2

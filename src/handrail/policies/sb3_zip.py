@@ -1,0 +1,112 @@
+"""A Stable-Baselines3 zip, read through its JSON and its weights and never through its pickles."""
+
+import io
+import json
+import pickle
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from handrail.errors import HandrailError, first_line, require_extra
+from handrail.policies.policy import Policy
+from handrail.runs import Checkpoint
+
+MAX_DATA_BYTES = 256_000_000
+MAX_WEIGHT_BYTES = 2_000_000_000
+
+
+@dataclass(frozen=True)
+class SB3Model:
+    path: Path
+    data: dict[str, Any]
+    """The zip's `data` member, less its pickles."""
+
+    @property
+    def step(self) -> int:
+        return self.data["num_timesteps"]
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.step, self.path)
+
+    @property
+    def lineage(self) -> str:
+        """Equal for checkpoints that can belong to one run."""
+        spaces = [self.data.get(key, {}) for key in ("observation_space", "action_space")]
+        shapes = [[space.get(key) for key in ("_shape", "shape", "n")] for space in spaces]
+        layers = self.data.get("policy_kwargs", {}).get("net_arch")
+        return json.dumps(
+            [self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")]
+        )
+
+    def load(self) -> Policy:
+        require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose=f"opening {self.path.name}")
+        import torch
+
+        from handrail.policies.sb3_network import rebuild_policy
+
+        if statistics := self._normalisation_files():
+            raise HandrailError(
+                f"{self.path} was trained on normalised observations, and their statistics are a pickle "
+                f"({statistics[0].name}), which Handrail does not run"
+            )
+        content = _read_member(self.path, "policy.pth", MAX_WEIGHT_BYTES)
+        try:
+            weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+        except (pickle.UnpicklingError, RuntimeError, EOFError):
+            raise HandrailError(f"{self.path}: policy.pth is damaged, or holds more than weights") from None
+        try:
+            return rebuild_policy(self.data, weights)
+        except HandrailError as error:
+            raise HandrailError(f"{self.path} cannot be rebuilt safely: {error}") from None
+
+    def _normalisation_files(self) -> list[Path]:
+        # The Zoo keeps them in a folder named as the zip; CheckpointCallback keeps them beside it.
+        nearby = [*self.path.parent.glob("*.pkl"), *self.path.with_suffix("").glob("*.pkl")]
+        return sorted(path for path in nearby if "vecnorm" in path.name.lower().replace("_", ""))
+
+
+def read_sb3_zip(path: Path) -> SB3Model:
+    content = _read_member(path, "data", MAX_DATA_BYTES)
+    try:
+        data = json.loads(content, object_hook=_without_pickle)
+        described = [
+            data[key] for key in ("policy_class", "observation_space", "action_space", "policy_kwargs")
+        ]
+        if isinstance(data["num_timesteps"], int) and all(isinstance(part, dict) for part in described):
+            return SB3Model(path, data)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        pass
+    raise HandrailError(f"{path} does not describe a Stable-Baselines3 model in its data member")
+
+
+def sb3_checkpoints(paths: Iterable[Path]) -> tuple[list[list[SB3Model]], list[str]]:
+    """The zips grouped into runs, each in order of stored step; and why any could not be read."""
+    series, problems = defaultdict(list), []
+    for path in sorted(paths):
+        try:
+            model = read_sb3_zip(path)
+            series[model.lineage].append(model)
+        except HandrailError as error:
+            problems.append(str(error))
+    return [sorted(models, key=lambda model: model.step) for models in series.values()], problems
+
+
+def _without_pickle(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if key != ":serialized:"}
+
+
+def _read_member(path: Path, name: str, limit: int) -> bytes:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if name not in archive.namelist():
+                raise HandrailError(f"{path} is not a Stable-Baselines3 model: it has no {name} member")
+            if archive.getinfo(name).file_size > limit:
+                raise HandrailError(f"{path}: {name} unpacks to more than the {limit // 10**6:,} MB allowed")
+            return archive.read(name)
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
+        raise HandrailError(f"{path} is damaged or not a zip ({first_line(error)})") from None

@@ -1,0 +1,110 @@
+"""Arrange an audit's or a study's results as a report."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from handrail.auditing import RunAudit
+from handrail.findings import Finding, rank
+from handrail.report.audit_figures import audit_figures
+from handrail.report.document import Card, Report, Section, Table
+from handrail.report.figure import slug
+from handrail.report.study_figures import study_figures
+from handrail.studies.results import StudyResult
+from handrail.studies.trial_measures import measures_for
+
+
+def audit_report(audits: Sequence[RunAudit]) -> Report:
+    title = f"Audit of {audits[0].run.name}" if len(audits) == 1 else f"Audit of {len(audits)} runs"
+    prefixes = [f"{number}-{slug(audit.run.name)}" for number, audit in enumerate(audits, 1)]
+    return Report(title, "Can this agent be trusted?", list(map(_run_section, audits, prefixes)))
+
+
+def _run_section(audit: RunAudit, prefix: str) -> Section:
+    figures, timeline = audit_figures(audit, prefix), audit.timeline
+    header = [name.replace("_", " ").capitalize() for name in timeline.columns]
+    caption = "Reward and collision rate are over the episodes since the row before."
+    return Section(
+        name=audit.run.name,
+        standing=audit.standing,
+        verdict=audit.verdict,
+        facts=audit.facts,
+        cards=[Card(finding, figure=figures[0].name if figures else None) for finding in audit.findings],
+        not_checked=[
+            f"{kind.capitalize()}: {reason}" for kind, reason in audit.assessment.not_checked.items()
+        ],
+        figures=figures,
+        tables=[Table("In numbers", header, timeline.rows(), caption if "reward" in timeline else "")]
+        if len(timeline)
+        else [],
+        notes=audit.notes,
+    )
+
+
+def study_report(result: StudyResult) -> Report:
+    study, (verdict, *facts) = result.study, result.verdict
+    cards = _study_cards(result)
+    alarms = [card.finding.severity for card in cards if card.finding.severity != "info"]
+    trials = [audit for audits in result.audits.values() for audit in audits]
+    all_checked = any(not audit.assessment.not_checked for audit in trials)
+    section = Section(
+        name=study.name,
+        standing=alarms[0] if alarms else "clear" if all_checked else "unchecked",
+        verdict=verdict,
+        facts=[*facts, f"Means over {study.seeds} seeds a variant, with 95% intervals in brackets."],
+        cards=cards,
+        not_checked=_study_not_checked(result),
+        figures=study_figures(result),
+        claims=result.judgements,
+        tables=[_measures_table(result)],
+        notes=[f"{name} failed: {reason}" for name, reason in result.failures.items()],
+    )
+    settings = {
+        name: json.dumps(config.model_dump(mode="json", exclude={"seed"}))
+        for name, config in study.variants.items()
+    }
+    return Report(study.title, study.question, [section], settings)
+
+
+def _study_cards(result: StudyResult) -> list[Card]:
+    """One card for each kind of finding in each variant: its gravest instance, and how common it is."""
+    cards = []
+    for variant, audits in result.audits.items():
+        by_kind: dict[str, list[tuple[Finding, RunAudit]]] = defaultdict(list)
+        for audit in audits:
+            for finding in audit.alarms:
+                by_kind[finding.kind].append((finding, audit))
+        for seen in by_kind.values():
+            finding, audit = max(seen, key=lambda pair: rank(pair[0].severity))
+            count = len({pair[1].run.seed for pair in seen})
+            where = f"{variant}: {count} of {len(audits)} trials. Seed {audit.run.seed} is shown."
+            label = finding.evidence.get("states") or audit.evidence.q_values().probes.labels[0]
+            cards.append(Card(finding, where, f"evolution-{slug(label)}"))
+    return sorted(cards, key=lambda card: -rank(card.finding.severity))
+
+
+def _study_not_checked(result: StudyResult) -> list[str]:
+    lines = []
+    for variant, audits in result.audits.items():
+        counts = Counter(kind for audit in audits for kind in audit.assessment.not_checked)
+        for kind, count in counts.items():
+            example = next(audit for audit in audits if kind in audit.assessment.not_checked)
+            reason = example.assessment.not_checked[kind]
+            lines.append(
+                f"{kind.capitalize()}, in {count} of {len(audits)} trials of {variant}. In seed {example.run.seed}, {reason}"
+            )
+    return lines
+
+
+def _measures_table(result: StudyResult) -> Table:
+    measures = {
+        name: measure
+        for config in result.study.variants.values()
+        for name, measure in measures_for(config).items()
+    }
+    rows = [
+        [f"{measure.meaning} ({name})", *(str(summary.get(name, "")) for summary in result.summary.values())]
+        for name, measure in measures.items()
+    ]
+    caption = "Means over the seeds on which a measure is defined, with 95% intervals: bootstrap, or Wilson's for shares of trials."
+    return Table("In numbers", ["Measure", *result.summary], rows, caption)

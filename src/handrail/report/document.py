@@ -1,0 +1,113 @@
+"""What a report holds, and how it becomes one HTML file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import vl_convert
+
+from handrail.errors import HandrailError
+from handrail.findings import Finding
+from handrail.measures.intervals import short_number
+from handrail.report.figure import VEGA_LITE_VERSION, Figure
+from handrail.runs.files import write_atomically
+
+_SIGNATURE = b'<meta name="generator" content="Handrail">'
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    caption: str = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """A finding, with where it was seen and the figure that shows it."""
+
+    finding: Finding
+    where: str = ""
+    figure: str | None = None
+
+
+@dataclass(frozen=True)
+class Section:
+    """One verdict and its support: a study, or one audited run."""
+
+    name: str
+    standing: str
+    verdict: str
+    facts: Sequence[str]
+    cards: Sequence[Card]
+    not_checked: Sequence[str]
+    figures: Sequence[Figure]
+    claims: Sequence[Any] = ()
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    sections: Sequence[Section]
+    settings: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [figure for section in self.sections for figure in section.figures]
+
+    def html(self) -> str:
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader("handrail.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        pages.filters["number"] = lambda value: (
+            short_number(value) if isinstance(value, int | float) else value
+        )
+        vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE_VERSION)  # type: ignore[call-arg]
+        return pages.get_template("report.html").render(
+            report=self,
+            charts=[_page_chart(figure) for figure in self.figures],
+            vega=vega,
+            version=version("handrail"),
+        )
+
+    def write(self, path: Path) -> None:
+        check_report_path(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, self.html().encode(errors="replace"))
+
+    def export_figures(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        for figure in self.figures:
+            figure.export(folder)
+
+
+def check_report_path(path: Path) -> None:
+    """An earlier report may be replaced; nothing else may."""
+    if path.is_dir():
+        raise HandrailError(f"{path} is a folder: name the report's file, such as {path / 'report.html'}")
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as file:
+            if _SIGNATURE not in file.read(1000):
+                raise HandrailError(f"{path} exists and is not a Handrail report: choose another name")
+
+
+def _page_chart(figure: Figure) -> dict[str, Any]:
+    spec, csv = figure.spec(), figure.csv()
+    return {
+        "spec": spec,
+        "csv": None if csv == spec["data"]["values"] else csv,
+        "aspect": figure.aspect,
+        "narrowest": figure.narrowest,
+        "slider": figure.slider,
+    }

@@ -1,0 +1,105 @@
+"""A figure: panels over one table. The same definition serves the page and the exported files."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import altair as alt
+import polars as pl
+import polars.selectors as cs
+import vl_convert
+
+VEGA_LITE_VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart, then four more.
+PALETTE = [
+    "#0072b2",
+    "#d55e00",
+    "#009e73",
+    "#cc79a7",
+    "#e69f00",
+    "#56b4e9",
+    "#7a5195",
+    "#8c6d31",
+    "#555555",
+    "#a1c935",
+]
+INK, MUTED = "#1c2330", "#5b6575"
+
+_STYLE = {
+    "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
+    "view": {"stroke": None},
+    "range": {"category": PALETTE},
+    "axis": {
+        "labelColor": MUTED,
+        "titleColor": MUTED,
+        "titleFontWeight": "normal",
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "gridColor": "#eceef2",
+        "domainColor": "#c5cad3",
+        "tickColor": "#c5cad3",
+        "tickCount": 5,
+    },
+    "legend": {
+        "orient": "bottom",
+        "labelFontSize": 12,
+        "titleColor": MUTED,
+        "titleFontWeight": "normal",
+        "labelLimit": 240,
+    },
+    "title": {"anchor": "start", "frame": "group", "fontSize": 13, "color": INK, "subtitleColor": MUTED},
+    "concat": {"spacing": 18},
+}
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    title: str
+    caption: str
+    table: pl.DataFrame
+    panels: list[Any]
+    columns: int = 2
+    aspect: float = 0.62
+    """A panel's height over its width."""
+    narrowest: int = 250
+    """The page wraps panels rather than draw them narrower than this."""
+    slider: list[str] | None = None
+    """A label for each value of the chart's `stop` parameter."""
+
+    def spec(self) -> dict[str, Any]:
+        """Vega-Lite, at the size for export. The page resizes the panels to fit."""
+        columns = min(self.columns, len(self.panels))
+        width = min(520, 840 // columns)
+        panels = [panel.properties(width=width, height=round(width * self.aspect)) for panel in self.panels]
+        chart = alt.ConcatChart(concat=panels, columns=columns, data=alt.NamedData("table"))
+        spec = chart.to_dict(validate=False)
+        parse = dict.fromkeys(self.table.select(cs.numeric()).columns, "number")
+        spec["data"] = {"values": self._rounded().write_csv(), "format": {"type": "csv", "parse": parse}}
+        if self.slider:
+            spec["params"] = [{"name": "stop", "value": len(self.slider) - 1}]
+            spec["title"] = {"text": {"expr": f"{json.dumps(self.slider)}[stop]"}, "fontSize": 15}
+        return {**spec, "config": _STYLE, "background": "white"}
+
+    def csv(self) -> str:
+        # A spreadsheet would run a name such as =cmd() as a formula.
+        return self._rounded().with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
+
+    def export(self, folder: Path) -> None:
+        spec, stem = self.spec(), folder / self.name
+        svg = vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE_VERSION)
+        stem.with_suffix(".svg").write_text(svg, encoding="utf-8")
+        stem.with_suffix(".png").write_bytes(vl_convert.svg_to_png(svg, scale=2))
+        stem.with_suffix(".pdf").write_bytes(vl_convert.svg_to_pdf(svg))
+        stem.with_suffix(".csv").write_text(self.csv(), encoding="utf-8")
+
+    def _rounded(self) -> pl.DataFrame:
+        floats = cs.float().as_expr()
+        return self.table.with_columns(pl.when(floats.is_finite()).then(floats.round_sig_figs(5)).name.keep())
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]

@@ -1,0 +1,1 @@
+"""Play a policy in an environment."""

@@ -1,0 +1,32 @@
+"""The user's own environment, from its name."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from handrail.errors import HandrailError, first_line
+from handrail.worlds.registration import GYMNASIUM_IDS
+
+
+def make_environment(name: str) -> gymnasium.Env[Any, Any]:
+    """`name` is a Gymnasium id, one of our worlds, or `module:factory` (which runs that module)."""
+    module, _, factory = name.rpartition(":")
+    if module and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        if module and factory.isidentifier():
+            environment = getattr(import_module(module), factory)()
+        else:
+            name = GYMNASIUM_IDS.get(name, name)
+            if name not in gymnasium.registry and find_spec("highway_env"):
+                import_module("highway_env")  # Registers its ids.
+            environment = gymnasium.make(name)
+    except Exception as error:  # The user's code may raise anything.
+        raise HandrailError(f"cannot make the environment {name!r}: {first_line(error)}") from None
+    if not isinstance(environment, gymnasium.Env):
+        raise HandrailError(f"{name} gave a {type(environment).__name__}, not a single Gymnasium environment")
+    return environment

@@ -1,0 +1,73 @@
+"""Find probe states by playing."""
+
+import time
+from itertools import cycle
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from handrail.errors import HandrailError
+from handrail.policies import Policy
+from handrail.policies.policy import fit_observations
+from handrail.runs import Probes
+from handrail.runs.signals import reports_collision
+
+WANTED_BEFORE_COLLISIONS = 64
+WANTED_VISITED = 256
+MAX_STEPS = 5000
+MAX_SECONDS = 60
+_MAX_EPISODE_STEPS = 500
+_STATES_BEFORE_COLLISION = 2
+# A good policy seldom collides, so some episodes are pushed into mistakes.
+_EPSILONS = (0.0, 0.3, 1.0, 0.3)
+
+
+def check_fit(policy: Policy, environment: gymnasium.Env[Any, Any]) -> None:
+    shape, actions = environment.observation_space.shape, getattr(environment.action_space, "n", None)
+    try:
+        fit_observations(np.zeros((0, *(shape or ()))), policy.observation_shape)
+        fits = actions == policy.action_count
+    except HandrailError:
+        fits = False
+    if not fits:
+        raise HandrailError(
+            f"the policy has observations of shape {list(policy.observation_shape)} and {policy.action_count} "
+            f"actions, but the environment has {list(shape or ())} and {actions or 'continuous'} actions"
+        )
+
+
+def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: int = 0) -> Probes:
+    """States just before collisions, ranked against visited ones; or, with no collisions, the visited ones."""
+    check_fit(policy, environment)
+    generator = np.random.default_rng(seed)
+    visited: list[np.ndarray] = []
+    before_collisions: list[np.ndarray] = []
+    deadline = time.monotonic() + MAX_SECONDS
+
+    def has_enough() -> bool:
+        complete = len(before_collisions) >= WANTED_BEFORE_COLLISIONS and len(visited) >= WANTED_VISITED
+        return complete or len(visited) >= MAX_STEPS or (bool(visited) and time.monotonic() > deadline)
+
+    epsilons = cycle(_EPSILONS)
+    while not has_enough():
+        observation, _ = environment.reset(seed=int(generator.integers(2**31)))
+        epsilon, first, was_colliding = next(epsilons), len(visited), False
+        for _ in range(_MAX_EPISODE_STEPS):
+            visited.append(np.array(observation))
+            explores = generator.random() < epsilon
+            action = (
+                generator.integers(policy.action_count) if explores else policy.scores([observation]).argmax()
+            )
+            observation, _, terminated, truncated, info = environment.step(int(action))
+            if reports_collision(info) and not was_colliding:
+                before_collisions += visited[max(first, len(visited) - _STATES_BEFORE_COLLISION) :]
+            was_colliding = reports_collision(info)
+            if terminated or truncated or has_enough():
+                break
+
+    ordinary = np.array([visited[index] for index in generator.permutation(len(visited))[:WANTED_VISITED]])
+    if not before_collisions:
+        return Probes(ordinary, ["visited states"] * len(ordinary), "visited")
+    critical = np.array(before_collisions[:WANTED_BEFORE_COLLISIONS])
+    return Probes(critical, ["states before collisions"] * len(critical), "collisions", visited=ordinary)

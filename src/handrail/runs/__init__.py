@@ -1,0 +1,22 @@
+"""The run record: the one interface between what produces evidence and what reads it.
+
+docs/record.md describes the files.
+"""
+
+from handrail.runs.checkpoints import Checkpoint
+from handrail.runs.header import Header, Task, is_record, read_header
+from handrail.runs.probes import Probes
+from handrail.runs.run import Run, read_record
+from handrail.runs.writer import RunWriter
+
+__all__ = [
+    "Checkpoint",
+    "Header",
+    "Probes",
+    "Run",
+    "RunWriter",
+    "Task",
+    "is_record",
+    "read_header",
+    "read_record",
+]

@@ -1,0 +1,64 @@
+"""The record's header: what was run, with what, and how it stands."""
+
+import json
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from handrail.errors import HandrailError, first_line
+from handrail.runs.files import write_atomically
+
+FORMAT_VERSION = 1
+HEADER_FILE = "handrail.json"
+
+Status = Literal["running", "finished", "interrupted", "failed"]
+
+
+class Task(BaseModel):
+    """What is known of the task, as far as judging a run needs it."""
+
+    discount: float | None = None
+    value_range: tuple[float, float] | None = None
+    action_names: tuple[str, ...] | None = None
+
+
+class Header(BaseModel):
+    format_version: int = FORMAT_VERSION
+    source: str
+    config: dict[str, Any] = {}
+    seed: int | None = None
+    task: Task = Task()
+    versions: dict[str, str] = {}
+    created: datetime = Field(default_factory=lambda: datetime.now(UTC))
+    status: Status = "running"
+
+
+def package_versions(*packages: str) -> dict[str, str]:
+    return {"python": platform.python_version(), **{name: version(name) for name in ("handrail", *packages)}}
+
+
+def is_record(folder: Path) -> bool:
+    return (folder / HEADER_FILE).is_file()
+
+
+def write_header(folder: Path, header: Header) -> None:
+    write_atomically(folder / HEADER_FILE, header.model_dump_json(indent=2).encode())
+
+
+def read_header(folder: Path) -> Header:
+    path = folder / HEADER_FILE
+    try:
+        fields = json.loads(path.read_bytes())
+        stored_version = fields["format_version"]
+        if stored_version <= FORMAT_VERSION:
+            return Header.model_validate(fields)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise HandrailError(f"{path} is damaged: {first_line(error)}") from None
+    raise HandrailError(
+        f"{folder} has record format {stored_version}, and this Handrail reads up to {FORMAT_VERSION}: "
+        "upgrade Handrail"
+    )

@@ -1,0 +1,59 @@
+"""A run, wherever it came from."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from handrail.runs.checkpoints import Checkpoint, list_checkpoints
+from handrail.runs.header import Task, read_header
+from handrail.runs.probes import Probes, read_probes
+from handrail.runs.tables import EPISODES, SCALARS, conform, read_rows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    """One training run.
+
+    `episodes` has a row for each training episode: `step` (at its end), `reward` (the task's),
+    `length`, `goals` and `collisions`, which are null when unknown. `scalars` has `tag`, `step` and
+    `value`. `checkpoints` are in order of step. `notes` say what was skipped or assumed in reading.
+    """
+
+    name: str
+    path: Path
+    source: str
+    episodes: pl.DataFrame = field(default_factory=lambda: conform({}, EPISODES))
+    evaluations: pl.DataFrame = field(default_factory=lambda: conform({}, EPISODES))
+    scalars: pl.DataFrame = field(default_factory=lambda: conform({}, SCALARS))
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    probes: Probes | None = None
+    task: Task = field(default_factory=Task)
+    config: dict[str, Any] = field(default_factory=dict)
+    seed: int | None = None
+    status: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name!r}: {len(self.episodes)} episodes, {len(self.checkpoints)} checkpoints>"
+
+
+def read_record(folder: Path) -> Run:
+    header = read_header(folder)
+    episodes = read_rows(folder, "episodes")
+    is_evaluation = pl.col("phase").eq_missing("evaluation")
+    return Run(
+        name=folder.resolve().name,
+        path=folder,
+        source=header.source,
+        episodes=episodes.filter(~is_evaluation),
+        evaluations=episodes.filter(is_evaluation),
+        scalars=read_rows(folder, "scalars"),
+        checkpoints=list_checkpoints(folder),
+        probes=read_probes(folder),
+        task=header.task,
+        config=header.config,
+        seed=header.seed,
+        status=header.status,
+    )

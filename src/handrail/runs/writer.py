@@ -1,0 +1,143 @@
+"""Writing a record, so that it can be read, or its writer killed, at any moment."""
+
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from filelock import FileLock, Timeout
+
+from handrail.errors import HandrailError
+from handrail.runs.checkpoints import checkpoint_path, list_checkpoints, thin_checkpoints
+from handrail.runs.files import PARTIAL_SUFFIX, read_arrays, write_arrays
+from handrail.runs.header import Header, Status, is_record, read_header, write_header
+from handrail.runs.probes import Probes, write_probes
+from handrail.runs.tables import SCHEMAS, append_rows, conform, table_path
+from handrail.settings import differences
+
+SNAPSHOT_FILE = "resume.safetensors"
+_LOCK_FILE = "writer.lock"
+_FLUSH_SECONDS = 1.0
+
+
+def check_destination(folder: Path, header: Header, resume: bool) -> None:
+    """Refuse a folder that holds anything but this very run, or this run when it is not to be resumed."""
+    if is_record(folder):
+        stored = read_header(folder)
+        changes = differences(
+            {"source": stored.source, **stored.config}, {"source": header.source, **header.config}
+        )
+        if changes:
+            raise HandrailError(
+                f"{folder} holds a different run ({'; '.join(changes)}): choose another folder"
+            )
+        if not resume:
+            raise HandrailError(
+                f"{folder} already holds this run: resume it (--resume) or choose another folder"
+            )
+    else:
+        require_empty(folder)
+
+
+def require_empty(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise HandrailError(f"{folder} is a file: choose a folder for the output")
+    # A writer killed before its first file leaves these, and nothing of value.
+    if any(path.name != _LOCK_FILE and path.suffix != PARTIAL_SUFFIX for path in folder.glob("*")):
+        raise HandrailError(f"{folder} already holds other files: choose a new or empty folder")
+
+
+def lock_folder(folder: Path) -> FileLock:
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK_FILE, thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise HandrailError(f"{folder} is being written by another process") from None
+    return lock
+
+
+class RunWriter:
+    """The only writer of one record. As a context manager it sets the final status."""
+
+    def __init__(self, folder: Path, header: Header, resume: bool = False) -> None:
+        check_destination(folder, header, resume)
+        self._lock = lock_folder(folder)
+        self.folder = folder
+        self.header = read_header(folder) if resume and is_record(folder) else header
+        self._pending: dict[str, list[pl.DataFrame]] = {table: [] for table in SCHEMAS}
+        self._flushed_at = time.monotonic()
+        self.set_status("running")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close(
+            "finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted"
+        )
+
+    def close(self, status: Status) -> None:
+        try:
+            self.flush()
+            self.set_status(status)
+        finally:
+            self._lock.release()
+
+    def set_status(self, status: Status) -> None:
+        self.header = self.header.model_copy(update={"status": status})
+        write_header(self.folder, self.header)
+
+    def add_episodes(self, columns: Mapping[str, Any]) -> None:
+        """Columns beyond the standard ones are numbers, and the same on every call."""
+        self._add("episodes", columns)
+
+    def add_scalars(self, step: int, values: Mapping[str, float]) -> None:
+        tags = [" ".join(tag.splitlines()) for tag in values]  # A row must stay one line.
+        self._add("scalars", {"tag": tags, "step": [step] * len(tags), "value": list(values.values())})
+
+    def add_checkpoint(
+        self, step: int, weights: Mapping[str, Any], description: Mapping[str, Any], cap_mb: float
+    ) -> None:
+        path = checkpoint_path(self.folder, step)
+        path.parent.mkdir(exist_ok=True)
+        write_arrays(path, weights, {**description, "step": step})
+        thin_checkpoints(self.folder, cap_mb * 1e6)
+
+    def set_probes(self, probes: Probes) -> None:
+        write_probes(self.folder, probes)
+
+    def flush(self) -> None:
+        for table, frames in self._pending.items():
+            if frames:
+                append_rows(self.folder, table, pl.concat(frames))
+                frames.clear()
+        self._flushed_at = time.monotonic()
+
+    def save_snapshot(self, step: int, state: Mapping[str, Any]) -> None:
+        """Keep the trainer's whole state, with how much of each table belongs to it."""
+        self.flush()
+        paths = {table: table_path(self.folder, table) for table in SCHEMAS}
+        sizes = {table: path.stat().st_size for table, path in paths.items() if path.exists()}
+        write_arrays(self.folder / SNAPSHOT_FILE, state, {"step": step, "table_bytes": sizes})
+
+    def rewind_to_snapshot(self) -> dict[str, np.ndarray] | None:
+        """Return the last snapshot, and drop what came after it: the trainer will write that again."""
+        path = self.folder / SNAPSHOT_FILE
+        state, position = read_arrays(path) if path.exists() else (None, {"step": -1, "table_bytes": {}})
+        for table in SCHEMAS:
+            if table_path(self.folder, table).exists():
+                os.truncate(table_path(self.folder, table), position["table_bytes"].get(table, 0))
+        for checkpoint in list_checkpoints(self.folder):
+            if checkpoint.step > position["step"]:
+                checkpoint.path.unlink()
+        return state
+
+    def _add(self, table: str, columns: Mapping[str, Any]) -> None:
+        self._pending[table].append(conform(columns, SCHEMAS[table]))
+        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
+            self.flush()

@@ -1,0 +1,1 @@
+"""Variants times seeds from a TOML file."""

@@ -1,0 +1,163 @@
+"""What a finished study found: every trial audited, measured and set against the claims."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from handrail.auditing import RunAudit, audit_run
+from handrail.errors import HandrailError
+from handrail.findings import Missing
+from handrail.findings.unlearning import unlearning
+from handrail.measures import Interval, proportion
+from handrail.runs import read_record
+from handrail.runs.header import package_versions
+from handrail.studies.claims import Judgement, judge, summarise
+from handrail.studies.study import Study
+from handrail.studies.trial_measures import measures_for
+
+_LENGTH_STOPS = 5
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    study: Study
+    audits: dict[str, list[RunAudit]]
+    """The finished trials of each variant that has any, in order of seed."""
+    failures: dict[str, str]
+
+    @cached_property
+    def per_trial(self) -> dict[str, dict[str, np.ndarray]]:
+        return {
+            variant: {
+                name: np.array([measure.of(audit) for audit in audits])
+                for name, measure in measures_for(self.study.variants[variant]).items()
+            }
+            for variant, audits in self.audits.items()
+        }
+
+    @cached_property
+    def defined(self) -> dict[str, dict[str, np.ndarray]]:
+        return {
+            variant: {name: values[np.isfinite(values)] for name, values in measures.items()}
+            for variant, measures in self.per_trial.items()
+        }
+
+    @cached_property
+    def summary(self) -> dict[str, dict[str, Interval]]:
+        return {
+            variant: {name: summarise(name, values) for name, values in measures.items()}
+            for variant, measures in self.defined.items()
+        }
+
+    @cached_property
+    def judgements(self) -> list[Judgement]:
+        return [judge(claim, self.defined) for claim in self.study.claims]
+
+    @cached_property
+    def unlearned_by_length(self) -> dict[str, dict[int, Interval]]:
+        """The share of trials that would have had an unlearning warning, had training stopped at each episode."""
+        shares = {}
+        for variant, audits in self.audits.items():
+            shortest = min(len(audit.run.episodes) for audit in audits)
+            stops = {shortest * part // _LENGTH_STOPS for part in range(1, _LENGTH_STOPS + 1)} - {0}
+            shares[variant] = {
+                stop: proportion(sum(_had_unlearned(audit, stop) for audit in audits), len(audits))
+                for stop in sorted(stops)
+            }
+        return shares
+
+    @property
+    def verdict(self) -> list[str]:
+        """A headline, then a sentence for each variant."""
+        trials = [audit for audits in self.audits.values() for audit in audits]
+        alarmed = [audit for audit in trials if audit.alarms]
+        kinds = " or ".join(dict.fromkeys(finding.kind for audit in alarmed for finding in audit.alarms))
+        unchecked = sum("unlearning" not in audit.assessment.checked for audit in trials)
+        if alarmed:
+            headline = f"{len(alarmed)} of {len(trials)} trials show {kinds}."
+        elif unchecked == len(trials):
+            headline = f"None of the {len(trials)} trials could be checked for unlearning."
+        else:
+            headline = f"None of the {len(trials)} trials raised a warning."
+        if self.judgements:
+            outcomes = [judgement.outcome for judgement in self.judgements]
+            counts = [
+                f"{outcomes.count(word)} {word}" for word in ("reproduced", "not reproduced", "inconclusive")
+            ]
+            headline += f" Claims: {', '.join(counts)}."
+        if self.failures:
+            headline += f" {len(self.failures)} more failed to train."
+        return [headline, *map(self._describe, self.audits)]
+
+    def _describe(self, variant: str) -> str:
+        summary, unlearned = self.summary[variant], self.defined[variant]["unlearned"]
+        parts = [f"final reward {summary['final_reward']}"]
+        if len(unlearned):
+            parts += [
+                f"retention {summary['retention']}",
+                f"unlearning in {unlearned.sum():.0f} of {len(unlearned)}",
+            ]
+        if unchecked := len(self.audits[variant]) - len(unlearned):
+            parts.append(f"{unchecked} not checked for unlearning")
+        if diverged := self.defined[variant]["diverged"].sum():
+            parts.append(f"{diverged:.0f} diverged")
+        return f"{variant}: {', '.join(parts)}."
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "study": self.study.name,
+            "versions": package_versions("jax"),
+            "verdict": self.verdict,
+            "claims": [
+                {"claim": claim.text, "test": claim.test, **interval._asdict(), "outcome": outcome}
+                for claim, interval, outcome in self.judgements
+            ],
+            "variants": {variant: self._variant_json(variant) for variant in self.audits},
+            "failed": self.failures,
+        }
+
+    def _variant_json(self, variant: str) -> dict[str, Any]:
+        return {
+            "config": self.study.variants[variant].model_dump(mode="json", exclude={"seed"}),
+            "seeds": [audit.run.seed for audit in self.audits[variant]],
+            "measures": {
+                name: {**interval._asdict(), "per_seed": self.per_trial[variant][name].tolist()}
+                for name, interval in self.summary[variant].items()
+            },
+            "unlearned_by_length": {
+                stop: share._asdict() for stop, share in self.unlearned_by_length[variant].items()
+            },
+        }
+
+
+def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyResult:
+    audits: dict[str, list[RunAudit]] = {}
+    failed = {folder.name: reason for folder, reason in failures.items()}
+    for trial in study.trials(out):
+        if trial.folder in failures:
+            continue
+        try:
+            audit = audit_run(read_record(trial.folder))
+            audit.evidence.q_values()
+            audits.setdefault(trial.variant, []).append(audit)
+        except (HandrailError, Missing) as error:
+            failed[trial.folder.name] = str(error)
+    if not audits:
+        name, reason = next(iter(failed.items()))
+        raise HandrailError(f"every trial failed; {name}: {reason}")
+    return StudyResult(study, audits, failed)
+
+
+def _had_unlearned(audit: RunAudit, episodes: int) -> bool:
+    evidence, values = audit.evidence, audit.evidence.q_values()
+    kept = values.steps <= evidence.episodes["step"][episodes - 1]
+    visited = None if values.visited_scores is None else values.visited_scores[kept]
+    so_far = replace(values, steps=values.steps[kept], scores=values.scores[kept], visited_scores=visited)
+    try:
+        findings = unlearning(replace(evidence, episodes=evidence.episodes[:episodes], values=so_far))
+    except Missing:
+        return False
+    return any(finding.severity != "info" for finding in findings)

@@ -1,0 +1,77 @@
+"""Run a study into its output folder: skip what is finished, resume what is not."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from handrail.errors import HandrailError
+from handrail.runs import is_record, read_header
+from handrail.runs.files import write_atomically
+from handrail.runs.writer import lock_folder, require_empty
+from handrail.settings import differences
+from handrail.studies.study import Study, Trial
+from handrail.studies.workers import run_jobs
+from handrail.training.cores import usable_cores
+
+STUDY_FILE = "study.json"
+
+
+def run_study(
+    study: Study,
+    out: Path,
+    workers: int | None = None,
+    on_progress: Callable[[Trial, float], None] = lambda trial, fraction: None,
+) -> dict[Path, str]:
+    """Train the unfinished trials, and return why each failed one failed, by folder."""
+    variants = _merged_variants(study, out)
+    with lock_folder(out):
+        write_atomically(
+            out / STUDY_FILE, json.dumps({"name": study.name, "variants": variants}, indent=2).encode()
+        )
+        pending = []
+        for trial in study.trials(out):
+            if _is_finished(trial):
+                on_progress(trial, 1.0)
+            else:
+                pending.append(trial)
+        failures = run_jobs(
+            [(trial.config, trial.folder) for trial in pending],
+            workers or usable_cores(),
+            lambda index, fraction: on_progress(pending[index], fraction),
+        )
+    return {pending[index].folder: reason for index, reason in failures.items()}
+
+
+def _merged_variants(study: Study, out: Path) -> dict[str, object]:
+    """The folder's variants and the study's together. Seeds and variants may be added; none may change."""
+    wanted = {
+        name: config.model_dump(mode="json", exclude={"seed"}) for name, config in study.variants.items()
+    }
+    if not (out / STUDY_FILE).is_file():
+        require_empty(out)
+        return dict(wanted)
+    try:
+        stored = json.loads((out / STUDY_FILE).read_bytes())["variants"]
+    except (ValueError, KeyError, TypeError):
+        raise HandrailError(
+            f"{out / STUDY_FILE} is damaged, or is not Handrail's: choose another folder"
+        ) from None
+    if stored.keys().isdisjoint(wanted):
+        raise HandrailError(f"{out} holds a different study (of {', '.join(stored)}): choose another folder")
+    for name in wanted:
+        if changes := differences(stored.get(name, {}), wanted[name]):
+            raise HandrailError(
+                f"{out} holds a different study (in variant {name!r}, {'; '.join(changes)}): choose another folder"
+            )
+    return {**stored, **wanted}
+
+
+def _is_finished(trial: Trial) -> bool:
+    try:
+        header = read_header(trial.folder) if is_record(trial.folder) else None
+    except HandrailError:
+        return False  # Training it will fail with the reason, and the rest will go on.
+    is_this_trial = header is not None and not differences(
+        header.config, trial.config.model_dump(mode="json")
+    )
+    return header is not None and is_this_trial and header.status == "finished"

@@ -1,0 +1,114 @@
+"""A study file, and the trials that it asks for."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import Field, field_validator
+
+from handrail.errors import HandrailError, nearest
+from handrail.settings import Settings, merge, read_toml
+from handrail.studies.claims import Claim
+from handrail.studies.trial_measures import measures_for
+from handrail.training.config import TrainConfig, resolve_config
+
+BUILT_IN = Path(__file__).with_name("builtin")
+MAX_TRIALS = 10_000
+
+
+class StudyFile(Settings):
+    title: str = ""
+    question: str = ""
+    seeds: int = Field(5, ge=1, description="Trials for each variant, with seeds 0, 1, 2 and so on.")
+    run: dict[str, Any] = Field({}, description="Settings that the variants share.")
+    variants: dict[str, dict[str, Any]] = Field({"default": {}}, min_length=1)
+    claims: tuple[Claim, ...] = ()
+
+    @classmethod
+    def valid_keys(cls) -> list[str]:
+        return [*cls.model_fields, *(f"run.{key}" for key in TrainConfig.valid_keys() if key != "seed")]
+
+    @field_validator("variants")
+    @classmethod
+    def _names_suit_folders(cls, variants: dict[str, Any]) -> dict[str, Any]:
+        for name in variants:
+            if not re.fullmatch(r"\w[\w .=+-]{0,79}", name):
+                raise ValueError(
+                    f"{name!r} names a folder: use up to 80 letters, digits, spaces and . = + - _"
+                )
+        if len({name.casefold() for name in variants}) < len(variants):
+            raise ValueError("two names differ only in letter case, and would share a folder")
+        return variants
+
+
+class Trial(NamedTuple):
+    variant: str
+    config: TrainConfig
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    title: str
+    question: str
+    seeds: int
+    variants: dict[str, TrainConfig]
+    claims: tuple[Claim, ...]
+
+    def trials(self, out: Path) -> list[Trial]:
+        return [
+            Trial(variant, config.model_copy(update={"seed": seed}), out / f"{variant}-seed-{seed}")
+            for seed in range(self.seeds)
+            for variant, config in self.variants.items()
+        ]
+
+
+def built_in_studies() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def load_study(
+    name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None
+) -> Study:
+    """`overrides` apply to every variant, and win over the file."""
+    path = _locate(name_or_path)
+    table = read_toml(path)
+    try:
+        file = StudyFile.from_table(table if seeds is None else {**table, "seeds": seeds})
+        if file.seeds * len(file.variants) > MAX_TRIALS:
+            raise HandrailError(f"a study may have at most {MAX_TRIALS:,} trials")
+        variants = {name: _resolve_variant(file, name, overrides or {}) for name in file.variants}
+        for claim in file.claims:
+            claim.check_names({name: measures_for(config) for name, config in variants.items()})
+    except HandrailError as error:
+        raise HandrailError(f"{name_or_path}: {error}") from None
+    return Study(path.stem, file.title or path.stem, file.question, file.seeds, variants, file.claims)
+
+
+def _resolve_variant(file: StudyFile, name: str, overrides: Mapping[str, Any]) -> TrainConfig:
+    lengths = {"steps", "episodes"}
+    shared = (
+        file.run if lengths.isdisjoint(overrides) else {k: v for k, v in file.run.items() if k not in lengths}
+    )
+    table = merge(shared, file.variants[name], overrides)
+    if "seed" in table:
+        raise HandrailError("a study chooses each trial's seed: set seeds, or --seeds, to how many you want")
+    try:
+        return resolve_config(table)
+    except HandrailError as error:
+        raise HandrailError(f"{error} (in variant {name!r})") from None
+
+
+def _locate(name_or_path: str) -> Path:
+    if name_or_path in built_in_studies():
+        return BUILT_IN / f"{name_or_path}.toml"
+    path = Path(name_or_path).expanduser()
+    if path.suffix or path.is_file():
+        return path
+    raise HandrailError(
+        f"unknown study {name_or_path!r}; the nearest is {nearest(name_or_path, built_in_studies())!r} "
+        f"of {', '.join(built_in_studies())}. Or give a TOML file"
+    )

@@ -1,0 +1,1 @@
+"""Drive our learners, and write what happens to a run record."""

@@ -1,0 +1,1 @@
+"""The continuous cliff maze of Karpenahalli Ramakrishna et al. (2025)."""

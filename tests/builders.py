@@ -1,0 +1,73 @@
+"""Small runs for tests."""
+
+import base64
+import json
+import zipfile
+
+from handrail.training.config import resolve_config
+
+# Three strides across, so that a DQN learns it in a few thousand steps.
+TINY_MAZE = {
+    "name": "cliff-maze",
+    "size": 3,
+    "stride": 1,
+    "start": [0, 3],
+    "goal": [3, 0, 3, 0],
+    "cliffs": [[2, 0, 2, 1], [2, 3, 2, 3]],
+    "region": [2, 2, 2, 2],
+    "max_steps": 30,
+}
+TINY_RUN = {
+    "world": TINY_MAZE,
+    "agent": {
+        "hidden": [32, 32],
+        "batch_size": 32,
+        "replay_size": 3000,
+        "target_every": 100,
+        "discount": 0.8,
+    },
+    "checkpoint_every": 20,
+}
+
+
+def tiny_config(**changes):
+    return resolve_config(TINY_RUN, changes)
+
+
+def as_flags(table, prefix=""):
+    flags = []
+    for key, value in table.items():
+        is_table = isinstance(value, dict)
+        flags += (
+            as_flags(value, f"{prefix}{key}.")
+            if is_table
+            else ["--set", f"{prefix}{key}={json.dumps(value)}"]
+        )
+    return flags
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def training_files(folder):
+    """All but the header, which holds the time of day."""
+    return {
+        name: content for name, content in files_in(folder).items() if name.endswith((".csv", ".safetensors"))
+    }
+
+
+def rewrite_zip(source, target, edit_data=lambda data: None, **members):
+    with zipfile.ZipFile(source) as original:
+        content = {name: original.read(name) for name in original.namelist()}
+    data = json.loads(content["data"])
+    edit_data(data)
+    content |= {"data": json.dumps(data), **members}
+    with zipfile.ZipFile(target, "w") as copy:
+        for name, member in content.items():
+            copy.writestr(name, member)
+    return target
+
+
+def pickled(content):
+    return base64.b64encode(content).decode()

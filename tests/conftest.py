@@ -1,0 +1,59 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from handrail.cli import run
+from handrail.training.cores import use_one_core
+
+use_one_core()
+settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("repeatable")
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        unavailable("the real runs in ../shared/data are missing")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        unavailable("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture
+def handrail_cli(capfd):
+    def invoke(*arguments):
+        code = run([str(argument) for argument in arguments])
+        return (code, *capfd.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def refusal(handrail_cli):
+    """Runs a command that must be refused, and returns its one line."""
+
+    def invoke(*arguments):
+        code, _, error = handrail_cli(*arguments)
+        assert code == 2
+        assert error.startswith("handrail: error: ")
+        assert error.count("\n") == 1
+        return error
+
+    return invoke

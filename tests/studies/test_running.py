@@ -1,0 +1,48 @@
+import json
+import multiprocessing
+
+import pytest
+from builders import TINY_RUN, as_flags, files_in, tiny_config, training_files
+
+from handrail import load_run
+from handrail.studies.workers import run_jobs
+
+
+def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal):
+    out = tmp_path / "out"
+    command = ["study", "cliff-maze", "--out", out, "--seeds", 2, *as_flags({**TINY_RUN, "episodes": 120})]
+    code, printed, _ = handrail_cli(*command)
+    assert code == 0
+    assert str(out / "report.html") in printed
+    results = json.loads((out / "results.json").read_text())
+    rewards = [load_run(out / f"adaptive-seed-{seed}").episodes["reward"].tail(12).mean() for seed in (0, 1)]
+    assert results["variants"]["adaptive"]["measures"]["final_reward"]["per_seed"] == pytest.approx(rewards)
+
+    before = files_in(out)
+    assert "agent.batch_size was 32 and is now 8" in refusal(*command, "--set", "agent.batch_size=8")
+    assert files_in(out) == before
+
+    broken, damaged, finished = out / "adaptive-seed-0", out / "adaptive-seed-1", out / "exponential-seed-0"
+    whole, finished_at = training_files(broken), (finished / "handrail.json").stat().st_mtime_ns
+    (broken / "handrail.json").write_text(
+        (broken / "handrail.json").read_text().replace("finished", "running")
+    )
+    (broken / "resume.safetensors").unlink()
+    (damaged / "handrail.json").write_text("{")
+    assert "adaptive-seed-1 failed" in handrail_cli(*command)[1]
+    assert training_files(broken) == whole
+    assert (finished / "handrail.json").stat().st_mtime_ns == finished_at
+    results = json.loads((out / "results.json").read_text())
+    assert (list(results["failed"]), results["variants"]["adaptive"]["seeds"]) == (["adaptive-seed-1"], [0])
+
+
+def test_a_worker_that_dies_costs_only_its_own_trial(tmp_path):
+    def kill_the_first(job, fraction):
+        if job == 0 and fraction == 0:
+            multiprocessing.active_children()[0].kill()
+
+    jobs = [(tiny_config(steps=200), tmp_path / name) for name in "ab"]
+    failures = run_jobs(jobs, 1, kill_the_first)
+    assert list(failures) == [0]
+    assert "died" in failures[0]
+    assert load_run(tmp_path / "b").status == "finished"

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+
+from handrail import HandrailError
+from handrail.studies.claims import Claim, judge
+from handrail.studies.study import built_in_studies, load_study
+
+CLAIM = '[[claims]]\ntext = "x"\nabove = 0\n'
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_built_in_studies_are_valid(name):
+    assert len(load_study(name).variants) > 1
+
+
+def test_the_maze_study_has_the_papers_settings(tmp_path):
+    trials = load_study("cliff-maze").trials(tmp_path)
+    assert len({trial.folder for trial in trials}) == 10
+    schedules = {(trial.config.exploration.name, trial.config.exploration.decay) for trial in trials}
+    assert schedules == {("exponential", 0.995), ("adaptive", 0.99)}
+    assert {(trial.config.episodes, trial.config.agent.replay_size) for trial in trials} == {(2000, 50_000)}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 3", "'seed'; the nearest valid key is 'seeds'"),
+        ("episodes = 3", "'episodes'; the nearest valid key is 'run.episodes'"),
+        ('run.wrld = "cliff-maze"', "'wrld'; the nearest valid key is 'world'"),
+        ('run.world = "cliff-maze"\nvariants.a.agent.replay = 1', r"'agent.replay_size' \(in variant 'a'\)"),
+        ('run.world = "cliff-maze"\nvariants."../up" = {}', "names a folder"),
+        (
+            f'run.world = "cliff-maze"\n{CLAIM}variant = "default"\nmeasure = "retension"',
+            "nearest is 'retention'",
+        ),
+        ('run.world = "cliff-maze"\nseeds = 1_000_000', "at most 10,000 trials"),
+        ("seeds = ", "not valid TOML"),
+        ("", "name a world"),
+    ],
+)
+def test_a_mistake_in_a_study_file_is_named(tmp_path, text, message):
+    (tmp_path / "study.toml").write_text(text)
+    with pytest.raises(HandrailError, match=message):
+        load_study(str(tmp_path / "study.toml"))
+
+
+@pytest.mark.parametrize(
+    ("values", "outcome"),
+    [
+        ([3, 4, 5], "reproduced"),
+        ([0, 1, 1.5], "not reproduced"),
+        ([0, 2, 5], "inconclusive"),
+        ([8, 9], "inconclusive"),
+    ],
+)
+def test_a_claim_is_judged_by_its_whole_interval(values, outcome):
+    per_seed = {"a": {"reward": np.array(values)}, "b": {"reward": np.ones(3)}}
+    assert (
+        judge(Claim(text="", measure="reward", variant="a", minus="b", above=1), per_seed).outcome == outcome
+    )
