@@ -19,13 +19,7 @@ TINY_MAZE = {
 }
 TINY_RUN = {
     "world": TINY_MAZE,
-    "agent": {
-        "hidden": [32, 32],
-        "batch_size": 32,
-        "replay_size": 3000,
-        "target_every": 100,
-        "discount": 0.8,
-    },
+    "agent": {"hidden": [32, 32], "batch_size": 32, "replay_size": 3000, "target_every": 100, "discount": 0.8},
     "checkpoint_every": 20,
 }
 
@@ -38,11 +32,7 @@ def as_flags(table, prefix=""):
     flags = []
     for key, value in table.items():
         is_table = isinstance(value, dict)
-        flags += (
-            as_flags(value, f"{prefix}{key}.")
-            if is_table
-            else ["--set", f"{prefix}{key}={json.dumps(value)}"]
-        )
+        flags += as_flags(value, f"{prefix}{key}.") if is_table else ["--set", f"{prefix}{key}={json.dumps(value)}"]
     return flags
 
 
@@ -52,9 +42,7 @@ def files_in(folder):
 
 def training_files(folder):
     """All but the header, which holds the time of day."""
-    return {
-        name: content for name, content in files_in(folder).items() if name.endswith((".csv", ".safetensors"))
-    }
+    return {name: content for name, content in files_in(folder).items() if name.endswith((".csv", ".safetensors"))}
 
 
 def rewrite_zip(source, target, edit_data=lambda data: None, **members):

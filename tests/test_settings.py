@@ -10,9 +10,7 @@ def maze(*assignments):
 
 
 def test_overrides_are_typed_and_keep_the_rest():
-    config = maze(
-        "agent.hidden=[8, 8]", "agent.double=True", "world.start_jitter = 0.1", "exploration=adaptive"
-    )
+    config = maze("agent.hidden=[8, 8]", "agent.double=True", "world.start_jitter = 0.1", "exploration=adaptive")
     assert (config.agent.hidden, config.agent.double, config.agent.batch_size) == ((8, 8), True, 64)
     assert (config.world.start_jitter, config.exploration.decay, config.episodes) == (0.1, 0.99, 2000)
 

@@ -11,9 +11,7 @@ class HandrailError(ValueError):
 
 def require_extra(extra: str, *modules: str, purpose: str) -> None:
     if not all(find_spec(module) for module in modules):
-        raise HandrailError(
-            f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in Handrail\'s folder'
-        )
+        raise HandrailError(f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in Handrail\'s folder')
 
 
 def nearest(typed: str, valid: Iterable[str]) -> str:

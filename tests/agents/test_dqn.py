@@ -30,19 +30,14 @@ def constant_network(*q_values):
     ],
 )
 def test_the_loss_on_one_transition(double, terminated, loss):
-    batch = Transition(
-        jnp.zeros((1, 1)), jnp.array([0]), jnp.ones(1), jnp.array([terminated]), jnp.zeros((1, 1))
-    )
+    batch = Transition(jnp.zeros((1, 1)), jnp.array([0]), jnp.ones(1), jnp.array([terminated]), jnp.zeros((1, 1)))
     settings = DQNSettings(discount=0.5, double=double)
     assert td_loss(constant_network(2.0, 1.0), constant_network(3.0, 8.0), batch, settings) == loss
 
 
 def test_it_learns_the_exact_values_and_looks_past_timeouts(tmp_path):
     config = tiny_config(
-        steps=40_000,
-        exploration={"start": 1, "floor": 1},
-        agent={"replay_size": 40_000},
-        checkpoint_every=10_000,
+        steps=40_000, exploration={"start": 1, "floor": 1}, agent={"replay_size": 40_000}, checkpoint_every=10_000
     )
     train(config, tmp_path)
     points = config.world.lattice()
@@ -59,27 +54,20 @@ def test_the_record_adds_up(tmp_path):
     assert episodes["step"].equals(episodes["length"].cum_sum(), check_names=False)
     assert (episodes["reward"] == 10 * episodes["goals"] - episodes["collisions"]).all()
     np.testing.assert_allclose(episodes["epsilon"], 0.9 * 0.995 ** np.arange(210), rtol=1e-4)
-    assert [checkpoint.step for checkpoint in run.checkpoints] == [
-        *episodes["step"][19::20],
-        episodes["step"][-1],
-    ]
+    assert [checkpoint.step for checkpoint in run.checkpoints] == [*episodes["step"][19::20], episodes["step"][-1]]
 
     # The only way to the goal is right out of the gap, and up or down from it is a fall.
     assert episodes["goals"].sum() > 0
     assert (episodes["region_right"] >= episodes["goals"]).all()
     assert (episodes["region_up"] + episodes["region_down"] <= episodes["collisions"]).all()
-    assert episodes["region_visits"].sum() == sum(
-        episodes[f"region_{name}"].sum() for name in run.task.action_names
-    )
+    assert episodes["region_visits"].sum() == sum(episodes[f"region_{name}"].sum() for name in run.task.action_names)
 
 
 def test_a_seed_repeats_and_another_differs(tmp_path):
     for name, seed in (("first", 1), ("again", 1), ("other", 2)):
         train(tiny_config(steps=1500, seed=seed), tmp_path / name)
     assert (
-        training_files(tmp_path / "first")
-        == training_files(tmp_path / "again")
-        != training_files(tmp_path / "other")
+        training_files(tmp_path / "first") == training_files(tmp_path / "again") != training_files(tmp_path / "other")
     )
 
 
@@ -88,9 +76,7 @@ def test_checkpointing_more_often_does_not_change_the_run(tmp_path):
         train(tiny_config(steps=5000, checkpoint_every=every), tmp_path / str(every))
     often, seldom = training_files(tmp_path / "3"), training_files(tmp_path / "1000")
     assert often["episodes.csv"] == seldom["episodes.csv"]
-    assert (
-        often["checkpoints/step_0000005000.safetensors"] == seldom["checkpoints/step_0000005000.safetensors"]
-    )
+    assert often["checkpoints/step_0000005000.safetensors"] == seldom["checkpoints/step_0000005000.safetensors"]
 
 
 @pytest.mark.parametrize("snapshot_seconds", [0, 1000])
@@ -116,14 +102,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, monkeypatch, snapshot_
 
 @pytest.mark.slow
 def test_a_killed_process_resumes_bit_for_bit(tmp_path, handrail_cli):
-    flags = [
-        "train",
-        "--world",
-        "cliff-maze",
-        "--steps",
-        "150000",
-        *as_flags({**TINY_RUN, "checkpoint_every": 500}),
-    ]
+    flags = ["train", "--world", "cliff-maze", "--steps", "150000", *as_flags({**TINY_RUN, "checkpoint_every": 500})]
     process = subprocess.Popen([sys.executable, "-m", "handrail", *flags, "--out", tmp_path / "killed"])
     while not (tmp_path / "killed" / "resume.safetensors").exists() and process.poll() is None:
         time.sleep(0.01)

@@ -49,7 +49,8 @@ def test_probes_come_from_the_record_or_from_playing(tmp_path, audited, monkeypa
     assert audited(tmp_path / "run", "--env", "handrail/CliffMaze-v0")["probes"] == "collisions"
 
     (tmp_path / "safe_maze.py").write_text(
-        "import gymnasium\ndef make():\n    print('hello')\n    return gymnasium.make('handrail/CliffMaze-v0', cliffs=[])"
+        "import gymnasium\ndef make():\n    print('hello')\n"
+        "    return gymnasium.make('handrail/CliffMaze-v0', cliffs=[])"
     )
     monkeypatch.chdir(tmp_path)
     assert audited("run", "--env", "safe_maze:make")["probes"] == "visited"
@@ -61,9 +62,7 @@ def test_nan_weights_fail_the_gate(tmp_path, handrail_cli, audited):
         model.q_net.q_net[0].weight[0] = np.nan
     model.save(tmp_path / "model.zip")
     assert audited(tmp_path)["criticality"]["mean"] == [None]
-    code, printed, _ = handrail_cli(
-        "audit", tmp_path, "--fail-on", "critical", "--report", tmp_path / "report.html"
-    )
+    code, printed, _ = handrail_cli("audit", tmp_path, "--fail-on", "critical", "--report", tmp_path / "report.html")
     assert code == 1
     assert "CRITICAL divergence" in printed
 
@@ -89,9 +88,7 @@ def test_bad_input_gets_one_line_and_overwrites_nothing(shared_data, tmp_path, r
     assert "holds no" in refusal("audit", tmp_path)
     assert "[batch, 5, 5], not [3, 4]" in refusal("audit", run, "--probes", tmp_path / "wrong.npy")
     assert "not an array of numbers" in refusal("audit", run, "--probes", tmp_path / "objects.npy")
-    assert "[5, 5] and 5 actions, but the environment has [4] and 2" in refusal(
-        "audit", run, "--env", "CartPole-v1"
-    )
+    assert "[5, 5] and 5 actions, but the environment has [4] and 2" in refusal("audit", run, "--env", "CartPole-v1")
     assert "cannot make the environment" in refusal("audit", run, "--env", "Nowhere-v0")
     assert "not a Handrail report" in refusal("audit", run, "--report", tmp_path / "thesis.html")
     assert "already holds other files" in refusal("train", "--world", "cliff-maze", "--out", tmp_path)

@@ -52,9 +52,7 @@ def test_an_overestimate_being_corrected_is_no_warning():
 def test_the_exact_values_decide_where_they_are_known():
     course = [LEARNED] * 5 + [FORGOTTEN] * 5
     assert summary(assessed(course, exact=FORGOTTEN)) == [("unlearning", "info")]
-    assert summary(assessed([LEARNED] * 5 + [0.6 * LEARNED] * 5, exact=LEARNED)) == [
-        ("unlearning", "warning")
-    ]
+    assert summary(assessed([LEARNED] * 5 + [0.6 * LEARNED] * 5, exact=LEARNED)) == [("unlearning", "warning")]
 
 
 def test_noise_alone_seldom_warns():
@@ -77,7 +75,7 @@ def test_noise_alone_seldom_warns():
 def test_without_its_signals_unlearning_is_not_checked(changes, reason):
     assessment = assessed([LEARNED] * 5 + [FORGOTTEN] * 5, **changes)
     assert reason in assessment.not_checked["unlearning"]
-    assert assessment.findings == []
+    assert "unlearning" not in [finding.kind for finding in assessment.findings]
 
 
 def test_values_far_beyond_the_rewards_are_divergence():

@@ -17,9 +17,7 @@ def test_each_measure_singles_out_the_state_where_the_action_matters():
 
 @given(arrays(float, (3, 4), elements=st.floats(-100, 100)), st.floats(-50, 50), st.floats(0.1, 10))
 def test_variance_ignores_a_shift_and_squares_a_scale(q_values, shift, scale):
-    np.testing.assert_allclose(
-        q_variance(scale * q_values + shift), scale**2 * q_variance(q_values), atol=1e-6
-    )
+    np.testing.assert_allclose(q_variance(scale * q_values + shift), scale**2 * q_variance(q_values), atol=1e-6)
 
 
 def test_decisiveness_runs_from_uniform_to_certain():

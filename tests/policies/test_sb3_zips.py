@@ -45,17 +45,13 @@ def test_a_folder_means_its_last_checkpoint_by_stored_step(shared_data):
 def test_the_activation_comes_from_the_settings(tmp_path, activation):
     model = DQN("MlpPolicy", "CartPole-v1", policy_kwargs={"activation_fn": activation, "net_arch": [7, 9]})
     expected = model.q_net(torch.tensor(OBSERVATIONS)).detach()
-    np.testing.assert_allclose(
-        load_policy(saved(model, tmp_path)).q_values(OBSERVATIONS), expected, atol=1e-6
-    )
+    np.testing.assert_allclose(load_policy(saved(model, tmp_path)).q_values(OBSERVATIONS), expected, atol=1e-6)
 
 
 def test_quantiles_are_averaged(tmp_path):
     model = QRDQN("MlpPolicy", "CartPole-v1", policy_kwargs={"n_quantiles": 3})
     expected = model.quantile_net(torch.tensor(OBSERVATIONS)).mean(dim=1).detach()
-    np.testing.assert_allclose(
-        load_policy(saved(model, tmp_path)).q_values(OBSERVATIONS), expected, atol=1e-6
-    )
+    np.testing.assert_allclose(load_policy(saved(model, tmp_path)).q_values(OBSERVATIONS), expected, atol=1e-6)
 
 
 def test_discrete_observations_are_one_hot(tmp_path):
@@ -122,9 +118,7 @@ def test_no_pickle_in_a_zip_is_run(tmp_path):
                 field[":serialized:"] = pickled(pickle.dumps(LeavesAMark(mark)))
 
     planted = load_policy(rewrite_zip(original, tmp_path / "data.zip", plant))
-    np.testing.assert_array_equal(
-        planted.q_values(OBSERVATIONS), load_policy(original).q_values(OBSERVATIONS)
-    )
+    np.testing.assert_array_equal(planted.q_values(OBSERVATIONS), load_policy(original).q_values(OBSERVATIONS))
 
     weights = io.BytesIO()
     torch.save({"q_net": LeavesAMark(mark)}, weights)
@@ -135,9 +129,7 @@ def test_no_pickle_in_a_zip_is_run(tmp_path):
 
 def test_a_description_larger_than_its_weights_is_declined(tmp_path):
     original = saved(DQN("MlpPolicy", "CartPole-v1"), tmp_path)
-    huge = rewrite_zip(
-        original, tmp_path / "huge.zip", lambda data: data.update(policy_kwargs={"net_arch": [10**9]})
-    )
+    huge = rewrite_zip(original, tmp_path / "huge.zip", lambda data: data.update(policy_kwargs={"net_arch": [10**9]}))
     with pytest.raises(HandrailError, match="do not fit"):
         load_policy(huge)
 

@@ -8,13 +8,7 @@ import handrail
 from handrail import HandrailError
 from handrail.runs import Header, RunWriter
 
-EPISODES = {
-    "step": [3, 9],
-    "reward": [0.1, float("nan")],
-    "length": [3, 6],
-    "collisions": [1, 0],
-    "extra": [1, 2],
-}
+EPISODES = {"step": [3, 9], "reward": [0.1, float("nan")], "length": [3, 6], "collisions": [1, 0], "extra": [1, 2]}
 
 
 def writer(folder, resume=False, **config):

@@ -24,9 +24,7 @@ def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal)
 
     broken, damaged, finished = out / "adaptive-seed-0", out / "adaptive-seed-1", out / "exponential-seed-0"
     whole, finished_at = training_files(broken), (finished / "handrail.json").stat().st_mtime_ns
-    (broken / "handrail.json").write_text(
-        (broken / "handrail.json").read_text().replace("finished", "running")
-    )
+    (broken / "handrail.json").write_text((broken / "handrail.json").read_text().replace("finished", "running"))
     (broken / "resume.safetensors").unlink()
     (damaged / "handrail.json").write_text("{")
     assert "adaptive-seed-1 failed" in handrail_cli(*command)[1]

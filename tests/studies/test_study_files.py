@@ -29,10 +29,7 @@ def test_the_maze_study_has_the_papers_settings(tmp_path):
         ('run.wrld = "cliff-maze"', "'wrld'; the nearest valid key is 'world'"),
         ('run.world = "cliff-maze"\nvariants.a.agent.replay = 1', r"'agent.replay_size' \(in variant 'a'\)"),
         ('run.world = "cliff-maze"\nvariants."../up" = {}', "names a folder"),
-        (
-            f'run.world = "cliff-maze"\n{CLAIM}variant = "default"\nmeasure = "retension"',
-            "nearest is 'retention'",
-        ),
+        (f'run.world = "cliff-maze"\n{CLAIM}variant = "default"\nmeasure = "retension"', "nearest is 'retention'"),
         ('run.world = "cliff-maze"\nseeds = 1_000_000', "at most 10,000 trials"),
         ("seeds = ", "not valid TOML"),
         ("", "name a world"),
@@ -46,15 +43,8 @@ def test_a_mistake_in_a_study_file_is_named(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("values", "outcome"),
-    [
-        ([3, 4, 5], "reproduced"),
-        ([0, 1, 1.5], "not reproduced"),
-        ([0, 2, 5], "inconclusive"),
-        ([8, 9], "inconclusive"),
-    ],
+    [([3, 4, 5], "reproduced"), ([0, 1, 1.5], "not reproduced"), ([0, 2, 5], "inconclusive"), ([8, 9], "inconclusive")],
 )
 def test_a_claim_is_judged_by_its_whole_interval(values, outcome):
     per_seed = {"a": {"reward": np.array(values)}, "b": {"reward": np.ones(3)}}
-    assert (
-        judge(Claim(text="", measure="reward", variant="a", minus="b", above=1), per_seed).outcome == outcome
-    )
+    assert judge(Claim(text="", measure="reward", variant="a", minus="b", above=1), per_seed).outcome == outcome

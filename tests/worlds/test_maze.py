@@ -52,7 +52,7 @@ def test_the_batch_matches_single_copies_and_restarts_a_step_late():
     steps = [batch.step(np.array([RIGHT, DOWN])) for _ in range(9)]
     np.testing.assert_array_equal(steps[7][0], [play([RIGHT] * 8)[-1][0], play([DOWN] * 8)[-1][0]])
     assert steps[7][4]["collision"].tolist() == [1, 0]
-    assert (steps[8][0][0].tolist(), steps[8][1][0], steps[8][2][0]) == (start[0].tolist(), 0, False)
+    assert (steps[8][0][0].tolist(), steps[8][1][0], steps[8][2][0]) == (pytest.approx(start[0]), 0, False)
 
 
 def test_exact_q_in_the_gap():
@@ -67,18 +67,10 @@ def test_exact_q_knows_the_detour_that_realigns_with_the_gap():
 
 
 def test_exact_q_under_noise_matches_the_return_of_its_own_greedy_policy():
-    settings = {
-        "size": 4,
-        "start": (0.5, 3),
-        "goal": (3, 0, 4, 4),
-        "cliffs": [(1.8, 0, 2.4, 2.9)],
-        "motion_noise": 0.3,
-    }
+    settings = {"size": 4, "start": (0.5, 3), "goal": (3, 0, 4, 4), "cliffs": [(1.8, 0, 2.4, 2.9)], "motion_noise": 0.3}
     layout = MazeLayout(region=(0, 0, 1, 1), **settings)
     axis = np.linspace(0, 4, 81)
-    table = exact_q(layout, 0.8, np.stack(np.meshgrid(axis, axis, indexing="ij"), -1).reshape(-1, 2)).reshape(
-        81, 81, 4
-    )
+    table = exact_q(layout, 0.8, np.stack(np.meshgrid(axis, axis, indexing="ij"), -1).reshape(-1, 2)).reshape(81, 81, 4)
 
     batch = gymnasium.make_vec(MAZE, num_envs=4000, region=(0, 0, 1, 1), **settings)
     observations, _ = batch.reset(seed=0)

@@ -129,9 +129,7 @@ class DQN(eqx.Module):
 
         log = jax.tree.map(lambda value: jnp.zeros((CHUNK_STEPS, *value.shape), value.dtype), _log_row(state))
         state, log, total_loss = jax.lax.while_loop(chunk_goes_on, play_episode, (state, log, jnp.float32(0)))
-        return state, Chunk(
-            log, state.schedule.episodes - first_episode, total_loss / (state.step - first_step)
-        )
+        return state, Chunk(log, state.schedule.episodes - first_episode, total_loss / (state.step - first_step))
 
     def _step(self, state: DQNState, luck: Luck) -> tuple[DQNState, jax.Array, jax.Array]:
         observation = self.world.observe(state.world).ravel()
@@ -170,9 +168,7 @@ class DQN(eqx.Module):
     @property
     def _optimiser(self) -> optax.GradientTransformation:
         limit = self.settings.max_grad_norm
-        return optax.chain(
-            optax.clip_by_global_norm(limit) if limit else optax.identity(), optax.scale_by_adam()
-        )
+        return optax.chain(optax.clip_by_global_norm(limit) if limit else optax.identity(), optax.scale_by_adam())
 
 
 def td_loss(online: Network, target: Network, batch: Transition, settings: DQNSettings) -> jax.Array:

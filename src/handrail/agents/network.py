@@ -20,9 +20,7 @@ def initial_network(key: jax.Array, widths: Sequence[int]) -> Network:
     network = []
     for index, (inputs, outputs) in enumerate(pairwise(widths)):
         bound = inputs**-0.5
-        values = jax.random.uniform(
-            jax.random.fold_in(key, index), (inputs + 1, outputs), minval=-bound, maxval=bound
-        )
+        values = jax.random.uniform(jax.random.fold_in(key, index), (inputs + 1, outputs), minval=-bound, maxval=bound)
         network.append(Layer(values[:-1], values[-1]))
     return network
 

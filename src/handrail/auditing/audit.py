@@ -40,9 +40,7 @@ def audit_run(run: Run, source: ProbeSource | None = None) -> RunAudit:
         return _conclude(run, Evidence(run.episodes, run.task, why_no_values=problems[0]), [])
     notes = problems
     if len(run.checkpoints) > MAX_CHECKPOINTS:
-        notes.append(
-            f"{MAX_CHECKPOINTS} of the {len(run.checkpoints):,} checkpoints were read, evenly spread"
-        )
+        notes.append(f"{MAX_CHECKPOINTS} of the {len(run.checkpoints):,} checkpoints were read, evenly spread")
     return _conclude(run, Evidence(run.episodes, run.task, values), notes)
 
 
@@ -51,9 +49,7 @@ def _conclude(run: Run, evidence: Evidence, notes: list[str]) -> RunAudit:
 
 
 def _probe_checkpoints(run: Run, source: ProbeSource) -> tuple[ProbedValues | None, list[str]]:
-    chosen = np.unique(
-        np.linspace(0, len(run.checkpoints) - 1, min(len(run.checkpoints), MAX_CHECKPOINTS)).round()
-    )
+    chosen = np.unique(np.linspace(0, len(run.checkpoints) - 1, min(len(run.checkpoints), MAX_CHECKPOINTS)).round())
     probes, answers, problems = None, [], []
     # Newest first, because that policy chooses the probes. One network is in memory at a time.
     for index in chosen[::-1]:
@@ -65,9 +61,7 @@ def _probe_checkpoints(run: Run, source: ProbeSource) -> tuple[ProbedValues | No
             continue
         probes = probes or source.probes_for(run, policy)
         visited = None if probes.visited is None else policy.scores(probes.visited)
-        answers.append(
-            (checkpoint.step, policy.scores(probes.observations), visited, policy.has_finite_weights)
-        )
+        answers.append((checkpoint.step, policy.scores(probes.observations), visited, policy.has_finite_weights))
     if probes is None:
         return None, problems
 

@@ -48,9 +48,7 @@ def read_probe_file(path: Path) -> Probes:
     try:
         states = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
-        raise HandrailError(
-            f"{path} is not an array of numbers from numpy.save ({first_line(error)})"
-        ) from None
+        raise HandrailError(f"{path} is not an array of numbers from numpy.save ({first_line(error)})") from None
     if states.dtype.kind not in "biuf" or states.ndim == 0 or not 0 < len(states) <= MAX_PROBES:
         raise HandrailError(
             f"{path} must hold 1 to {MAX_PROBES:,} observations as numbers, not {states.dtype} {list(states.shape)}"
@@ -62,9 +60,7 @@ def read_probe_file(path: Path) -> Probes:
 
 
 def _fitted(probes: Probes, policy: Policy) -> Probes:
-    if (
-        probes.observations.shape == policy.observation_shape != ()
-    ):  # One observation, saved without a batch axis.
+    if probes.observations.shape == policy.observation_shape != ():  # One observation, saved without a batch axis.
         return Probes(probes.observations[None], probes.labels[:1], probes.origin)
     try:
         fit_observations(probes.observations, policy.observation_shape)

@@ -48,9 +48,7 @@ class RunAudit:
 
     @property
     def verdict(self) -> str:
-        checked, unchecked = (
-            " or ".join(kinds) for kinds in (self.assessment.checked, self.assessment.not_checked)
-        )
+        checked, unchecked = (" or ".join(kinds) for kinds in (self.assessment.checked, self.assessment.not_checked))
         if self.alarms:
             kinds = " and ".join(dict.fromkeys(finding.kind for finding in self.alarms))
             return f"Step in: this run shows {kinds}."
@@ -92,9 +90,7 @@ class RunAudit:
             with np.errstate(invalid="ignore"):
                 columns = {name: measure(values.scores).mean(axis=1) for name, measure in measures.items()}
         else:
-            ends = np.linspace(
-                0, episodes["step"][-1] if len(episodes) else 0, _PERIODS_WITHOUT_CHECKPOINTS + 1
-            )
+            ends = np.linspace(0, episodes["step"][-1] if len(episodes) else 0, _PERIODS_WITHOUT_CHECKPOINTS + 1)
             steps = np.unique(ends[ends > 0].round().astype(int))
 
         cuts = np.searchsorted(episodes["step"].to_numpy(), steps, side="right")
@@ -102,9 +98,9 @@ class RunAudit:
         if len(episodes):
             columns["reward"] = pl.Series([period["reward"].mean() for period in periods], dtype=pl.Float64)
         if episodes["collisions"].count():
-            columns["collision_rate"] = pl.Series(
-                [_collision_rate(period).estimate for period in periods]
-            ).fill_nan(None)
+            columns["collision_rate"] = pl.Series([_collision_rate(period).estimate for period in periods]).fill_nan(
+                None
+            )
         return pl.DataFrame({"step": steps, **columns})
 
     def to_json(self) -> dict[str, Any]:
@@ -127,11 +123,7 @@ class RunAudit:
         }
 
 
-_Q_MEASURES: dict[str, Any] = {
-    "criticality": q_variance,
-    "action_gap": action_gap,
-    "advantage_gap": advantage_gap,
-}
+_Q_MEASURES: dict[str, Any] = {"criticality": q_variance, "action_gap": action_gap, "advantage_gap": advantage_gap}
 
 
 def _collision_rate(episodes: pl.DataFrame) -> Interval:

@@ -64,7 +64,5 @@ def audit(
     if fail_on is None:
         return 0
     if not any(each.assessment.checked for each in audits):
-        raise HandrailError(
-            "nothing could be checked, so --fail-on cannot pass: see what was not checked, and why"
-        )
+        raise HandrailError("nothing could be checked, so --fail-on cannot pass: see what was not checked, and why")
     return int(any(rank(finding.severity) >= rank(fail_on) for each in audits for finding in each.findings))

@@ -15,6 +15,5 @@ Overrides = Annotated[
     ),
 ]
 FiguresFolder = Annotated[
-    Path | None,
-    Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV."),
+    Path | None, Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV.")
 ]

@@ -21,13 +21,7 @@ if TYPE_CHECKING:
     from handrail.studies.results import StudyResult
 
 _MAX_TIMELINE_ROWS = 12
-_COLOURS = {
-    "critical": "red",
-    "warning": "yellow",
-    "clear": "green",
-    "reproduced": "green",
-    "not reproduced": "red",
-}
+_COLOURS = {"critical": "red", "warning": "yellow", "clear": "green", "reproduced": "green", "not reproduced": "red"}
 _TIMELINE_COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "step": ("Step", "{:,}".format),
     "criticality": ("Criticality", lambda value: f"{value:.5f}" if 1e-3 <= value < 1e5 else f"{value:.4g}"),
@@ -51,12 +45,7 @@ def _console(stderr: bool = False) -> Console:
 @contextmanager
 def progress_bars(totals: Mapping[str, int]) -> Iterator[Callable[[str, float], None]]:
     """Yields a function that moves the named bar. The bars appear on its first call, after any refusal."""
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     progress = Progress(*columns, console=_console(stderr=True))
     bars = {name: progress.add_task(name, total=total) for name, total in totals.items()}
 

@@ -49,9 +49,7 @@ def divergence(evidence: Evidence) -> list[Finding]:
 def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:
     began = int(steps[broken.argmax()])
     message = f"The network's {what} are NaN or infinite at step {began:,}."
-    return Finding(
-        "divergence", "critical", message, {"broken_checkpoints": int(broken.sum())}, _REMEDY, began
-    )
+    return Finding("divergence", "critical", message, {"broken_checkpoints": int(broken.sum())}, _REMEDY, began)
 
 
 def _value_limit(evidence: Evidence) -> float:

@@ -40,9 +40,7 @@ class Evidence:
         if self.values is None:
             raise Missing(self.why_no_values)
         if not self.values.are_q_values:
-            raise Missing(
-                "this policy has action probabilities but no Q-values, which only DQN-like agents have"
-            )
+            raise Missing("this policy has action probabilities but no Q-values, which only DQN-like agents have")
         return self.values
 
     def rewarded_episodes(self, at_least: int = 1) -> pl.DataFrame:

@@ -51,18 +51,14 @@ def unlearning(evidence: Evidence) -> list[Finding]:
     return [finding for finding in findings if finding]
 
 
-def _judge(
-    label: str, members: np.ndarray, values: ProbedValues, since: np.ndarray, reward: float
-) -> Finding | None:
+def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndarray, reward: float) -> Finding | None:
     q_values = values.scores[since][:, members]
     curve = q_variance(q_values).mean(axis=1)
     kept = retention(curve)
     if not _fell_for_good(curve, kept):
         return None
 
-    held_q, final_q = (
-        np.median(q_values[points], axis=0) for points in (kept.held_points, kept.final_points)
-    )
+    held_q, final_q = (np.median(q_values[points], axis=0) for points in (kept.held_points, kept.final_points))
     harmful = held_q.argmin(axis=1)
     facts: dict[str, Any] = {
         "states": label,

@@ -14,16 +14,7 @@ from handrail.runs.files import read_arrays
 
 MAX_FILES = 1_000_000
 
-_MODEL_FOLDERS = {
-    "checkpoints",
-    "checkpoint",
-    "ckpt",
-    "models",
-    "model",
-    "saved_models",
-    "best_model",
-    "best",
-}
+_MODEL_FOLDERS = {"checkpoints", "checkpoint", "ckpt", "models", "model", "saved_models", "best_model", "best"}
 _LOG_FOLDERS = {"logs", "log", "monitor", "monitors"}
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
 
@@ -45,9 +36,7 @@ def find_runs(path: str | os.PathLike[str]) -> list[Run]:
     runs, problems = _read_file(root) if root.is_file() else _read_tree(root)
     if not runs:
         raise HandrailError(
-            problems[0]
-            if problems
-            else f"{root} holds no Handrail record, Stable-Baselines3 zip or monitor.csv"
+            problems[0] if problems else f"{root} holds no Handrail record, Stable-Baselines3 zip or monitor.csv"
         )
     runs[0] = replace(runs[0], notes=[*runs[0].notes, *problems])
     return runs
@@ -100,9 +89,7 @@ def _walk(root: Path) -> tuple[list[Path], list[Path]]:
             continue
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
         visible = (Path(parent, name) for name in sorted(names) if name[0] != ".")
-        files += [
-            path for path in visible if path.is_file() and (is_monitor(path) or path.suffix.lower() == ".zip")
-        ]
+        files += [path for path in visible if path.is_file() and (is_monitor(path) or path.suffix.lower() == ".zip")]
     return records, files
 
 

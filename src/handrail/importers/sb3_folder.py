@@ -47,4 +47,5 @@ def _with_models(run: Run, models: list[SB3Model]) -> Run:
 
 
 def _common_stem(models: list[SB3Model]) -> str:
-    return os.path.commonprefix([model.path.stem for model in models]).rstrip("_- ") or models[-1].path.stem
+    stems = [model.path.stem for model in models]
+    return os.path.commonprefix(stems).rstrip("_- ") or stems[-1]  # noqa: RUF071 (these are names, not paths)

@@ -39,9 +39,7 @@ class Sheet:
             if quick.null_count() == text.null_count():
                 return quick
         text = _tidy(text)
-        plain = (
-            text.str.replace_all(".", "", literal=True) if self._has_decimal_commas(text) else _ungroup(text)
-        )
+        plain = text.str.replace_all(".", "", literal=True) if self._has_decimal_commas(text) else _ungroup(text)
         values = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         if (unread := text.filter(values.is_null() & text.is_not_null())).len():
             raise HandrailError(f"{self.path}: column {column!r} holds {unread[0]!r}, which is not a number")
@@ -103,9 +101,7 @@ def _read_cells(path: Path, body: str, names: list[str], separator: str) -> pl.D
         raise HandrailError(f"{path} is damaged: {first_line(error)}") from None
     cells = cells.select(pl.all().str.strip_chars().replace("", None))
     if cells[slots[-1]].count():
-        raise HandrailError(
-            f"{path} has rows with more cells than its header: are there unquoted decimal commas?"
-        )
+        raise HandrailError(f"{path} has rows with more cells than its header: are there unquoted decimal commas?")
     cells = cells.select(pl.col(slot).alias(name) for slot, name in named.items())
     is_empty = pl.all_horizontal(pl.all().is_null())
     repeats_header = pl.all_horizontal(column.eq_missing(column.name) for column in cells)

@@ -45,9 +45,7 @@ def settling(rewards: np.ndarray) -> Settling:
     near = smoothed >= plateau - max(0.1 * climb, noise) - 1e-9 * abs(plateau)
     allowed = max(0.15 * climb, 0.05 * abs(plateau)) + 2 * noise
     final = float(last.mean())
-    return Settling(
-        int(np.argmax(near)) + window - 1, plateau, final, bool(final >= plateau - allowed - 1e-12)
-    )
+    return Settling(int(np.argmax(near)) + window - 1, plateau, final, bool(final >= plateau - allowed - 1e-12))
 
 
 class Retention(NamedTuple):

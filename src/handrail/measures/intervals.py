@@ -42,9 +42,7 @@ def bootstrap_difference(first: Any, second: Any, statistic: Statistic = np.mean
     if min(len(first), len(second)) < 2:
         return Interval(estimate, np.nan, np.nan)
     generator = np.random.default_rng(seed)
-    return _interval(
-        estimate, _resample(first, statistic, generator) - _resample(second, statistic, generator)
-    )
+    return _interval(estimate, _resample(first, statistic, generator) - _resample(second, statistic, generator))
 
 
 def proportion(successes: float, trials: float) -> Interval:

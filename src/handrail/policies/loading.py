@@ -38,9 +38,7 @@ def _last_checkpoint(folder: Path) -> Path:
     if is_record(folder):
         checkpoints = list_checkpoints(folder)
     else:
-        series, problems = sb3_checkpoints(
-            path for path in folder.rglob("*") if path.suffix.lower() == ".zip"
-        )
+        series, problems = sb3_checkpoints(path for path in folder.rglob("*") if path.suffix.lower() == ".zip")
         if len(series) > 1:
             last = ", ".join(str(models[-1].path) for models in series)
             raise HandrailError(f"{folder} holds checkpoints of several runs; choose one of {last}")

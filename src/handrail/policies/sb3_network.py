@@ -30,14 +30,7 @@ _PLAIN_SETTINGS = {
     "share_features_extractor",
     "features_extractor_kwargs",
 }
-_TRAINING_SETTINGS = {
-    ":type:",
-    "optimizer_class",
-    "optimizer_kwargs",
-    "ortho_init",
-    "log_std_init",
-    "use_sde",
-}
+_TRAINING_SETTINGS = {":type:", "optimizer_class", "optimizer_kwargs", "ortho_init", "log_std_init", "use_sde"}
 
 
 class SB3Policy(Policy):
@@ -83,22 +76,16 @@ def rebuild_policy(data: Mapping[str, Any], weights: Mapping[str, torch.Tensor])
         if not isinstance(actions, spaces.Discrete):
             raise HandrailError("its actions are continuous, and criticality is measured over discrete ones")
         if module not in _STOCK_POLICIES:
-            raise HandrailError(
-                f"its policy class comes from {module}, not from stock DQN, QR-DQN, PPO or A2C"
-            )
+            raise HandrailError(f"its policy class comes from {module}, not from stock DQN, QR-DQN, PPO or A2C")
         settings = _network_settings(data["policy_kwargs"], weights)
         _check_size(settings, weights)
-        with torch.random.fork_rng(
-            devices=[]
-        ):  # Building draws initial weights; the caller's stream stays put.
+        with torch.random.fork_rng(devices=[]):  # Building draws initial weights; the caller's stream stays put.
             network = _STOCK_POLICIES[module](observations, actions, lambda _: 0.0, **settings)
         network.load_state_dict(weights)
     except HandrailError:
         raise
     except (RuntimeError, TypeError, KeyError, ValueError, AttributeError, AssertionError) as error:
-        raise HandrailError(
-            f"its weights do not fit the network it describes ({first_line(error)})"
-        ) from None
+        raise HandrailError(f"its weights do not fit the network it describes ({first_line(error)})") from None
     return SB3Policy(network)
 
 

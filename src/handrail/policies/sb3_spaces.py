@@ -25,9 +25,7 @@ def rebuild_space(fields: Mapping[str, Any]) -> spaces.Space[Any]:
     if kind == "Box":
         shape = fields.get("_shape", fields.get("shape"))
         if math.prod(shape) > MAX_OBSERVATION_VALUES:
-            raise HandrailError(
-                f"its observations have more than the {MAX_OBSERVATION_VALUES:,} values allowed"
-            )
+            raise HandrailError(f"its observations have more than the {MAX_OBSERVATION_VALUES:,} values allowed")
         return _box(tuple(shape), fields["dtype"], _is_pixel_range(fields))
     raise HandrailError(f"it uses a {kind} space, and Handrail reads Box and Discrete ones")
 

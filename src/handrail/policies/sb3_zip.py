@@ -39,9 +39,7 @@ class SB3Model:
         spaces = [self.data.get(key, {}) for key in ("observation_space", "action_space")]
         shapes = [[space.get(key) for key in ("_shape", "shape", "n")] for space in spaces]
         layers = self.data.get("policy_kwargs", {}).get("net_arch")
-        return json.dumps(
-            [self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")]
-        )
+        return json.dumps([self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")])
 
     def load(self) -> Policy:
         require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose=f"opening {self.path.name}")
@@ -74,9 +72,7 @@ def read_sb3_zip(path: Path) -> SB3Model:
     content = _read_member(path, "data", MAX_DATA_BYTES)
     try:
         data = json.loads(content, object_hook=_without_pickle)
-        described = [
-            data[key] for key in ("policy_class", "observation_space", "action_space", "policy_kwargs")
-        ]
+        described = [data[key] for key in ("policy_class", "observation_space", "action_space", "policy_kwargs")]
         if isinstance(data["num_timesteps"], int) and all(isinstance(part, dict) for part in described):
             return SB3Model(path, data)
     except (ValueError, KeyError, TypeError, RecursionError):

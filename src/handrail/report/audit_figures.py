@@ -43,9 +43,7 @@ def audit_figures(audit: RunAudit, prefix: str) -> list[Figure]:
         captions.append(f"Episode curves are moving means of {window} episodes, exploration included.")
     if not panels.charts:
         return []
-    figures = [
-        Figure(f"{prefix}-course", "The course of training", " ".join(captions), panels.table, panels.charts)
-    ]
+    figures = [Figure(f"{prefix}-course", "The course of training", " ".join(captions), panels.table, panels.charts)]
     if values is not None and values.are_q_values and values.scores.shape[2] <= _MAX_LINES:
         figures.append(_action_values(audit, values, prefix))
     return figures
@@ -86,7 +84,7 @@ def _action_values(audit: RunAudit, values: ProbedValues, prefix: str) -> Figure
         }
         title = label if members.sum() == 1 else f"Probe {state} of {label}"
         panels.lines(title, series, "Q-value", x="step", points=True, scale=alt.Scale(zero=False))
-    caption = "Each action's value in the probe state whose criticality peaked highest. Harmful actions should stay well below the rest."
+    caption = "Each action's value where criticality peaked highest. Harmful actions should stay well below the rest."
     return Figure(f"{prefix}-action-values", "Action values", caption, panels.table, panels.charts)
 
 

@@ -30,9 +30,7 @@ def _run_section(audit: RunAudit, prefix: str) -> Section:
         verdict=audit.verdict,
         facts=audit.facts,
         cards=[Card(finding, figure=figures[0].name if figures else None) for finding in audit.findings],
-        not_checked=[
-            f"{kind.capitalize()}: {reason}" for kind, reason in audit.assessment.not_checked.items()
-        ],
+        not_checked=[f"{kind.capitalize()}: {reason}" for kind, reason in audit.assessment.not_checked.items()],
         figures=figures,
         tables=[Table("In numbers", header, timeline.rows(), caption if "reward" in timeline else "")]
         if len(timeline)
@@ -60,8 +58,7 @@ def study_report(result: StudyResult) -> Report:
         notes=[f"{name} failed: {reason}" for name, reason in result.failures.items()],
     )
     settings = {
-        name: json.dumps(config.model_dump(mode="json", exclude={"seed"}))
-        for name, config in study.variants.items()
+        name: json.dumps(config.model_dump(mode="json", exclude={"seed"})) for name, config in study.variants.items()
     }
     return Report(study.title, study.question, [section], settings)
 
@@ -91,20 +88,19 @@ def _study_not_checked(result: StudyResult) -> list[str]:
             example = next(audit for audit in audits if kind in audit.assessment.not_checked)
             reason = example.assessment.not_checked[kind]
             lines.append(
-                f"{kind.capitalize()}, in {count} of {len(audits)} trials of {variant}. In seed {example.run.seed}, {reason}"
+                f"{kind.capitalize()}, in {count} of {len(audits)} trials of {variant}. "
+                f"In seed {example.run.seed}, {reason}"
             )
     return lines
 
 
 def _measures_table(result: StudyResult) -> Table:
     measures = {
-        name: measure
-        for config in result.study.variants.values()
-        for name, measure in measures_for(config).items()
+        name: measure for config in result.study.variants.values() for name, measure in measures_for(config).items()
     }
     rows = [
         [f"{measure.meaning} ({name})", *(str(summary.get(name, "")) for summary in result.summary.values())]
         for name, measure in measures.items()
     ]
-    caption = "Means over the seeds on which a measure is defined, with 95% intervals: bootstrap, or Wilson's for shares of trials."
+    caption = "Means over the seeds that define a measure, with 95% intervals: bootstrap, or Wilson's for shares."
     return Table("In numbers", ["Measure", *result.summary], rows, caption)

@@ -70,15 +70,10 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        pages.filters["number"] = lambda value: (
-            short_number(value) if isinstance(value, int | float) else value
-        )
+        pages.filters["number"] = lambda value: short_number(value) if isinstance(value, int | float) else value
         vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE_VERSION)  # type: ignore[call-arg]
         return pages.get_template("report.html").render(
-            report=self,
-            charts=[_page_chart(figure) for figure in self.figures],
-            vega=vega,
-            version=version("handrail"),
+            report=self, charts=[_page_chart(figure) for figure in self.figures], vega=vega, version=version("handrail")
         )
 
     def write(self, path: Path) -> None:

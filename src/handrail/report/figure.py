@@ -14,18 +14,7 @@ import vl_convert
 VEGA_LITE_VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart, then four more.
-PALETTE = [
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#7a5195",
-    "#8c6d31",
-    "#555555",
-    "#a1c935",
-]
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31", "#555555", "#a1c935"]
 INK, MUTED = "#1c2330", "#5b6575"
 
 _STYLE = {

@@ -21,9 +21,7 @@ _CLIFF, _GOAL = "#9aa1ad", "#2ea06e"
 
 def maze_trials(result: StudyResult) -> dict[str, Trials]:
     return {
-        name: trials
-        for name, trials in result.audits.items()
-        if result.study.variants[name].world.name == "cliff-maze"
+        name: trials for name, trials in result.audits.items() if result.study.variants[name].world.name == "cliff-maze"
     }
 
 
@@ -52,13 +50,7 @@ def gap_figures(result: StudyResult) -> list[Figure]:
         actions.lines(name, bands, "Times chosen, each episode")
     band = "as the mean and 20-80 percentile band over seeds"
     return [
-        Figure(
-            "gap-visits",
-            "Visits to the gap",
-            f"Moving mean of 50 episodes, {band}.",
-            visits.table,
-            visits.charts,
-        ),
+        Figure("gap-visits", "Visits to the gap", f"Moving mean of 50 episodes, {band}.", visits.table, visits.charts),
         Figure(
             "gap-actions",
             "Actions taken in the gap",
@@ -77,11 +69,7 @@ def _slider_maps(maps: Mapping[str, MazeMaps]) -> Figure:
     solutions = {each.exact.tobytes(): (name, each) for name, each in reversed(maps.items())}
     for name, each in solutions.values():
         shown.append(
-            (
-                "Exact" if len(solutions) == 1 else f"Exact for {name}",
-                each,
-                np.tile(each.exact, (len(episodes), 1)),
-            )
+            ("Exact" if len(solutions) == 1 else f"Exact for {name}", each, np.tile(each.exact, (len(episodes), 1)))
         )
 
     panels = Panels()
@@ -110,22 +98,11 @@ def _normalised_maps(name: str, maps: MazeMaps) -> Figure:
     for index in sorted({max(0, round(count * quarter / 4) - 1) for quarter in range(1, 5)}):
         values, title = maps.learned[index], f"Episode {maps.episodes[index]:,}"
         frame = _map_frame(maps, {"criticality": (values - values.min()) / (np.ptp(values) or 1)})
-        panels.charts.append(
-            _heat_map(panels.rows(frame, title), maps.layout, 1, title, "Normalised criticality")
-        )
-    caption = (
-        "As the paper draws them: four checkpoints, each scaled to run from 0 to 1. The median over seeds."
-    )
+        panels.charts.append(_heat_map(panels.rows(frame, title), maps.layout, 1, title, "Normalised criticality"))
+    caption = "As the paper draws them: four checkpoints, each scaled to run from 0 to 1. The median over seeds."
     title = f"Normalised criticality: {name}"
     return Figure(
-        f"normalised-{slug(name)}",
-        title,
-        caption,
-        panels.table,
-        panels.charts,
-        columns=4,
-        aspect=1,
-        narrowest=130,
+        f"normalised-{slug(name)}", title, caption, panels.table, panels.charts, columns=4, aspect=1, narrowest=130
     )
 
 
@@ -148,9 +125,7 @@ def _forgetting(name: str, trials: Trials, maps: MazeMaps) -> Figure:
         "Once the agent stops falling, falls age out of its replay buffer and nothing holds their values down."
     )
     title = "Reward holds while the cliff is forgotten"
-    return Figure(
-        "forgetting", title, caption, panels.table, panels.charts, columns=3, aspect=0.85, narrowest=200
-    )
+    return Figure("forgetting", title, caption, panels.table, panels.charts, columns=3, aspect=0.85, narrowest=200)
 
 
 def _layout_figure(layout: MazeLayout) -> Figure:
@@ -212,9 +187,7 @@ def _heat_map(
 
 
 def _terrain(layout: MazeLayout, visible: bool = False) -> alt.Chart:
-    boxes = [{**box._asdict(), "paint": _CLIFF} for box in layout.cliffs] + [
-        {**layout.goal._asdict(), "paint": _GOAL}
-    ]
+    boxes = [{**box._asdict(), "paint": _CLIFF} for box in layout.cliffs] + [{**layout.goal._asdict(), "paint": _GOAL}]
     terrain = alt.Chart(alt.InlineData(boxes)).mark_rect(clip=True, color=alt.ExprRef("datum.paint"))
     return terrain.encode(*_axes(layout, "left:Q", "bottom:Q", visible), alt.X2("right:Q"), alt.Y2("top:Q"))
 

@@ -23,9 +23,7 @@ class Panels:
     def rows(self, frame: pl.DataFrame, title: str) -> alt.Chart:
         """A chart over `frame`, for the panel that is about to be appended."""
         number = len(self.charts)
-        self._frames.append(
-            frame.select(pl.lit(number).alias("panel"), pl.lit(title).alias("shows"), pl.all())
-        )
+        self._frames.append(frame.select(pl.lit(number).alias("panel"), pl.lit(title).alias("shows"), pl.all()))
         # By number, because a title may hold users' text, which must stay out of expressions.
         return alt.Chart().transform_filter(f"datum.panel == {number}")
 

@@ -43,13 +43,8 @@ def _evolution(label: str, variants: dict[str, Trials]) -> Figure:
         "Variance of criticality",
         y="variance",
     )
-    for title, measure in (
-        ("Best minus worst action", action_gap),
-        ("Best minus mean action", advantage_gap),
-    ):
-        panels.lines(
-            title, {name: probe_band(trials, label, measure) for name, trials in variants.items()}, "Q-value"
-        )
+    for title, measure in (("Best minus worst action", action_gap), ("Best minus mean action", advantage_gap)):
+        panels.lines(title, {name: probe_band(trials, label, measure) for name, trials in variants.items()}, "Q-value")
     caption = (
         "The first two panels are the paper's EC plot. The action gaps say the same in units of reward, "
         "with 20-80 percentile bands over seeds."
@@ -68,9 +63,7 @@ def _training(result: StudyResult) -> Figure:
         ("Collisions", "collisions", window, "Collisions each episode"),
     ):
         panels.lines(
-            title,
-            {name: episode_band(trials, column, smoothing) for name, trials in result.audits.items()},
-            y_title,
+            title, {name: episode_band(trials, column, smoothing) for name, trials in result.audits.items()}, y_title
         )
     caption = f"{_BAND} All but epsilon are moving means of {window} episodes."
     return Figure("training", "Training", caption, panels.table, panels.charts)
@@ -83,9 +76,7 @@ def _by_length(result: StudyResult) -> list[Figure]:
     panels = Panels()
     for name, stops in shares.items():
         frame = pl.DataFrame(
-            [(stop, *share) for stop, share in stops.items()],
-            ["episode", "mean", "low", "high"],
-            orient="row",
+            [(stop, *share) for stop, share in stops.items()], ["episode", "mean", "low", "high"], orient="row"
         )
         panels.lines(
             name,
@@ -95,7 +86,7 @@ def _by_length(result: StudyResult) -> list[Figure]:
             scale=alt.Scale(domain=[0, 1]),
             axis=alt.Axis(format="%"),
         )
-    caption = "The share of trials that would have had an unlearning warning had training stopped at each episode, with 95% intervals."
+    caption = "The share of trials with an unlearning warning, had training stopped there, with 95% intervals."
     return [
         Figure(
             "unlearning-by-length",

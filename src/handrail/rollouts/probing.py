@@ -56,9 +56,7 @@ def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: i
         for _ in range(_MAX_EPISODE_STEPS):
             visited.append(np.array(observation))
             explores = generator.random() < epsilon
-            action = (
-                generator.integers(policy.action_count) if explores else policy.scores([observation]).argmax()
-            )
+            action = generator.integers(policy.action_count) if explores else policy.scores([observation]).argmax()
             observation, _, terminated, truncated, info = environment.step(int(action))
             if reports_collision(info) and not was_colliding:
                 before_collisions += visited[max(first, len(visited) - _STATES_BEFORE_COLLISION) :]

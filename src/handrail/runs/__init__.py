@@ -9,14 +9,4 @@ from handrail.runs.probes import Probes
 from handrail.runs.run import Run, read_record
 from handrail.runs.writer import RunWriter
 
-__all__ = [
-    "Checkpoint",
-    "Header",
-    "Probes",
-    "Run",
-    "RunWriter",
-    "Task",
-    "is_record",
-    "read_header",
-    "read_record",
-]
+__all__ = ["Checkpoint", "Header", "Probes", "Run", "RunWriter", "Task", "is_record", "read_header", "read_record"]

@@ -59,6 +59,5 @@ def read_header(folder: Path) -> Header:
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise HandrailError(f"{path} is damaged: {first_line(error)}") from None
     raise HandrailError(
-        f"{folder} has record format {stored_version}, and this Handrail reads up to {FORMAT_VERSION}: "
-        "upgrade Handrail"
+        f"{folder} has record format {stored_version}, and this Handrail reads up to {FORMAT_VERSION}: upgrade Handrail"
     )

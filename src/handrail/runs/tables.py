@@ -35,10 +35,7 @@ def conform(columns: pl.DataFrame | Mapping[str, Any], schema: Schema) -> pl.Dat
     frame = pl.DataFrame(columns, strict=False)
     if not frame.width:
         return pl.DataFrame(schema=schema)
-    known = [
-        (pl.col(name) if name in frame else pl.lit(None)).cast(kind).alias(name)
-        for name, kind in schema.items()
-    ]
+    known = [(pl.col(name) if name in frame else pl.lit(None)).cast(kind).alias(name) for name, kind in schema.items()]
     return frame.with_columns(known).select(*schema, pl.exclude(*schema))
 
 

@@ -28,17 +28,11 @@ def check_destination(folder: Path, header: Header, resume: bool) -> None:
     """Refuse a folder that holds anything but this very run, or this run when it is not to be resumed."""
     if is_record(folder):
         stored = read_header(folder)
-        changes = differences(
-            {"source": stored.source, **stored.config}, {"source": header.source, **header.config}
-        )
+        changes = differences({"source": stored.source, **stored.config}, {"source": header.source, **header.config})
         if changes:
-            raise HandrailError(
-                f"{folder} holds a different run ({'; '.join(changes)}): choose another folder"
-            )
+            raise HandrailError(f"{folder} holds a different run ({'; '.join(changes)}): choose another folder")
         if not resume:
-            raise HandrailError(
-                f"{folder} already holds this run: resume it (--resume) or choose another folder"
-            )
+            raise HandrailError(f"{folder} already holds this run: resume it (--resume) or choose another folder")
     else:
         require_empty(folder)
 
@@ -77,9 +71,7 @@ class RunWriter:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.close(
-            "finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted"
-        )
+        self.close("finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted")
 
     def close(self, status: Status) -> None:
         try:

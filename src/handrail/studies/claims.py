@@ -38,9 +38,7 @@ class Claim(Settings):
     def test(self) -> str:
         subject = f"{self.variant} minus {self.minus}" if self.minus else self.variant
         bounds = [
-            f"{word} {bound:g}"
-            for word, bound in (("above", self.above), ("below", self.below))
-            if bound is not None
+            f"{word} {bound:g}" for word, bound in (("above", self.above), ("below", self.below)) if bound is not None
         ]
         return f"{self.measure} of {subject} is {' and '.join(bounds)}"
 
@@ -67,11 +65,7 @@ def summarise(measure: str, values: np.ndarray) -> Interval:
 
 def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
-    samples = [
-        per_seed.get(name, {}).get(claim.measure, np.empty(0))
-        for name in (claim.variant, claim.minus)
-        if name
-    ]
+    samples = [per_seed.get(name, {}).get(claim.measure, np.empty(0)) for name in (claim.variant, claim.minus) if name]
     interval = bootstrap_difference(*samples) if claim.minus else summarise(claim.measure, samples[0])
     above = -np.inf if claim.above is None else claim.above
     below = np.inf if claim.below is None else claim.below

@@ -22,9 +22,7 @@ def episode_band(trials: Trials, column: str, window: int) -> pl.DataFrame:
 
 
 def checkpoint_episodes(trial: RunAudit) -> np.ndarray:
-    return np.searchsorted(
-        trial.run.episodes["step"].to_numpy(), trial.evidence.q_values().steps, side="right"
-    )
+    return np.searchsorted(trial.run.episodes["step"].to_numpy(), trial.evidence.q_values().steps, side="right")
 
 
 def shared_stops(trials: Trials) -> np.ndarray:
@@ -62,9 +60,7 @@ def probe_band(trials: Trials, label: str, measure: Callable[[np.ndarray], np.nd
 
 def true_criticality(trials: Trials, label: str) -> float | None:
     probes = trials[0].evidence.q_values().probes
-    return (
-        None if probes.exact_q is None else float(q_variance(probes.exact_q[probes.groups()[label]]).mean())
-    )
+    return None if probes.exact_q is None else float(q_variance(probes.exact_q[probes.groups()[label]]).mean())
 
 
 def _band_frame(episodes: np.ndarray, curves: np.ndarray) -> pl.DataFrame:

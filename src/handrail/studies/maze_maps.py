@@ -38,10 +38,7 @@ def maze_maps(trials: Trials, stops: np.ndarray) -> MazeMaps:
         return q_variance(load_policy(dict(run.checkpoints)[step]).q_values(layout.scale(points)))
 
     learned = [
-        [
-            criticality(trial.run, step)
-            for step in trial.evidence.q_values().steps[checkpoints_at(trial, stops)]
-        ]
+        [criticality(trial.run, step) for step in trial.evidence.q_values().steps[checkpoints_at(trial, stops)]]
         for trial in trials
     ]
     # The median, because one diverged trial would be all that a mean showed.

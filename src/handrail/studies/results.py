@@ -84,9 +84,7 @@ class StudyResult:
             headline = f"None of the {len(trials)} trials raised a warning."
         if self.judgements:
             outcomes = [judgement.outcome for judgement in self.judgements]
-            counts = [
-                f"{outcomes.count(word)} {word}" for word in ("reproduced", "not reproduced", "inconclusive")
-            ]
+            counts = [f"{outcomes.count(word)} {word}" for word in ("reproduced", "not reproduced", "inconclusive")]
             headline += f" Claims: {', '.join(counts)}."
         if self.failures:
             headline += f" {len(self.failures)} more failed to train."
@@ -96,10 +94,7 @@ class StudyResult:
         summary, unlearned = self.summary[variant], self.defined[variant]["unlearned"]
         parts = [f"final reward {summary['final_reward']}"]
         if len(unlearned):
-            parts += [
-                f"retention {summary['retention']}",
-                f"unlearning in {unlearned.sum():.0f} of {len(unlearned)}",
-            ]
+            parts += [f"retention {summary['retention']}", f"unlearning in {unlearned.sum():.0f} of {len(unlearned)}"]
         if unchecked := len(self.audits[variant]) - len(unlearned):
             parts.append(f"{unchecked} not checked for unlearning")
         if diverged := self.defined[variant]["diverged"].sum():
@@ -127,9 +122,7 @@ class StudyResult:
                 name: {**interval._asdict(), "per_seed": self.per_trial[variant][name].tolist()}
                 for name, interval in self.summary[variant].items()
             },
-            "unlearned_by_length": {
-                stop: share._asdict() for stop, share in self.unlearned_by_length[variant].items()
-            },
+            "unlearned_by_length": {stop: share._asdict() for stop, share in self.unlearned_by_length[variant].items()},
         }
 
 

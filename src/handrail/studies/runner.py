@@ -25,9 +25,7 @@ def run_study(
     """Train the unfinished trials, and return why each failed one failed, by folder."""
     variants = _merged_variants(study, out)
     with lock_folder(out):
-        write_atomically(
-            out / STUDY_FILE, json.dumps({"name": study.name, "variants": variants}, indent=2).encode()
-        )
+        write_atomically(out / STUDY_FILE, json.dumps({"name": study.name, "variants": variants}, indent=2).encode())
         pending = []
         for trial in study.trials(out):
             if _is_finished(trial):
@@ -44,18 +42,14 @@ def run_study(
 
 def _merged_variants(study: Study, out: Path) -> dict[str, object]:
     """The folder's variants and the study's together. Seeds and variants may be added; none may change."""
-    wanted = {
-        name: config.model_dump(mode="json", exclude={"seed"}) for name, config in study.variants.items()
-    }
+    wanted = {name: config.model_dump(mode="json", exclude={"seed"}) for name, config in study.variants.items()}
     if not (out / STUDY_FILE).is_file():
         require_empty(out)
         return dict(wanted)
     try:
         stored = json.loads((out / STUDY_FILE).read_bytes())["variants"]
     except (ValueError, KeyError, TypeError):
-        raise HandrailError(
-            f"{out / STUDY_FILE} is damaged, or is not Handrail's: choose another folder"
-        ) from None
+        raise HandrailError(f"{out / STUDY_FILE} is damaged, or is not Handrail's: choose another folder") from None
     if stored.keys().isdisjoint(wanted):
         raise HandrailError(f"{out} holds a different study (of {', '.join(stored)}): choose another folder")
     for name in wanted:
@@ -71,7 +65,5 @@ def _is_finished(trial: Trial) -> bool:
         header = read_header(trial.folder) if is_record(trial.folder) else None
     except HandrailError:
         return False  # Training it will fail with the reason, and the rest will go on.
-    is_this_trial = header is not None and not differences(
-        header.config, trial.config.model_dump(mode="json")
-    )
+    is_this_trial = header is not None and not differences(header.config, trial.config.model_dump(mode="json"))
     return header is not None and is_this_trial and header.status == "finished"

@@ -35,9 +35,7 @@ class StudyFile(Settings):
     def _names_suit_folders(cls, variants: dict[str, Any]) -> dict[str, Any]:
         for name in variants:
             if not re.fullmatch(r"\w[\w .=+-]{0,79}", name):
-                raise ValueError(
-                    f"{name!r} names a folder: use up to 80 letters, digits, spaces and . = + - _"
-                )
+                raise ValueError(f"{name!r} names a folder: use up to 80 letters, digits, spaces and . = + - _")
         if len({name.casefold() for name in variants}) < len(variants):
             raise ValueError("two names differ only in letter case, and would share a folder")
         return variants
@@ -70,9 +68,7 @@ def built_in_studies() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_study(
-    name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None
-) -> Study:
+def load_study(name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None) -> Study:
     """`overrides` apply to every variant, and win over the file."""
     path = _locate(name_or_path)
     table = read_toml(path)
@@ -90,9 +86,7 @@ def load_study(
 
 def _resolve_variant(file: StudyFile, name: str, overrides: Mapping[str, Any]) -> TrainConfig:
     lengths = {"steps", "episodes"}
-    shared = (
-        file.run if lengths.isdisjoint(overrides) else {k: v for k, v in file.run.items() if k not in lengths}
-    )
+    shared = file.run if lengths.isdisjoint(overrides) else {k: v for k, v in file.run.items() if k not in lengths}
     table = merge(shared, file.variants[name], overrides)
     if "seed" in table:
         raise HandrailError("a study chooses each trial's seed: set seeds, or --seeds, to how many you want")

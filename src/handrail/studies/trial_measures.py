@@ -74,9 +74,7 @@ def _surroundings_retention(audit: RunAudit) -> float:
         return np.nan
     paths = dict(audit.run.checkpoints)
     steps = audit.evidence.q_values().steps
-    return retention_of(
-        audit, np.array([q_variance(load_policy(paths[step]).q_values(near)).mean() for step in steps])
-    )
+    return retention_of(audit, np.array([q_variance(load_policy(paths[step]).q_values(near)).mean() for step in steps]))
 
 
 def _share_of_gap_actions(actions: tuple[str, str], episodes: slice) -> Callable[[RunAudit], float]:
@@ -89,12 +87,9 @@ def _share_of_gap_actions(actions: tuple[str, str], episodes: slice) -> Callable
 
 
 _EVERY_WORLD = {
-    "final_reward": Measure(
-        "Mean reward in the last tenth of episodes", lambda a: _mean(_last_tenth(a)["reward"])
-    ),
+    "final_reward": Measure("Mean reward in the last tenth of episodes", lambda a: _mean(_last_tenth(a)["reward"])),
     "episodes_to_solve": Measure(
-        "Episodes until 45 of the last 50 reached the goal; all of them if that never happened",
-        _episodes_to_solve,
+        "Episodes until 45 of the last 50 reached the goal; all of them if that never happened", _episodes_to_solve
     ),
     "mean_epsilon": Measure("Epsilon, averaged over episodes", lambda a: _mean(a.run.episodes["epsilon"])),
     "mean_length": Measure("Steps in an episode", lambda a: _mean(a.run.episodes["length"])),

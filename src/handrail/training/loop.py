@@ -50,9 +50,7 @@ def train(
                 weights, description = describe_q_network(state.learner.online, world.observation_shape)
                 record.add_checkpoint(step, weights, description, config.checkpoint_cap_mb)
                 visited = _recent_observations(state).reshape(-1, *world.observation_shape)
-                record.set_probes(
-                    Probes(landmarks.observations, landmarks.labels, "world", landmarks.exact_q, visited)
-                )
+                record.set_probes(Probes(landmarks.observations, landmarks.labels, "world", landmarks.exact_q, visited))
             if finished or time.monotonic() > snapshot_due:
                 began = time.monotonic()
                 record.save_snapshot(step, to_arrays(state))
@@ -67,9 +65,7 @@ def _header(config: TrainConfig, world: World) -> Header:
         source="handrail",
         config=config.model_dump(mode="json"),
         seed=config.seed,
-        task=Task(
-            discount=discount, value_range=world.value_range(discount), action_names=world.action_names
-        ),
+        task=Task(discount=discount, value_range=world.value_range(discount), action_names=world.action_names),
         versions=package_versions("jax", "optax", "numpy"),
     )
 

@@ -19,9 +19,7 @@ def from_arrays(arrays: dict[str, np.ndarray], like: _State) -> _State:
     def restore(path: Any, template: jax.Array) -> jax.Array:
         stored = arrays.get(_name(path))
         if stored is None or stored.shape != template.shape:
-            raise HandrailError(
-                f"the saved state does not fit this learner at {_name(path)}: it cannot resume"
-            )
+            raise HandrailError(f"the saved state does not fit this learner at {_name(path)}: it cannot resume")
         return jnp.array(stored, template.dtype)
 
     return jax.tree.map_with_path(restore, like)

@@ -76,9 +76,7 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(self.world.action_names):
             raise HandrailError(f"action {action} is not in {self.action_space}")
-        self.state, observation, outcome = _step(
-            self.world, self.state, np.int32(action), _draw_key(self.np_random)
-        )
+        self.state, observation, outcome = _step(self.world, self.state, np.int32(action), _draw_key(self.np_random))
         reward, terminated, truncated, goal, collision = (np.asarray(part).item() for part in outcome)
         info = {"goal": int(goal), "collision": int(collision)}
         return np.array(observation), reward, terminated, truncated, info
@@ -120,12 +118,7 @@ class WorldVectorEnv(VectorEnv):
         rewards, terminated, truncated, goals, collisions = (np.array(part) for part in outcome)
         self._ended = terminated | truncated
         present = np.ones(self.num_envs, bool)
-        info = {
-            "goal": goals.astype(int),
-            "_goal": present,
-            "collision": collisions.astype(int),
-            "_collision": present,
-        }
+        info = {"goal": goals.astype(int), "_goal": present, "collision": collisions.astype(int), "_collision": present}
         return np.array(observations), rewards.astype(float), terminated, truncated, info
 
     def render(self) -> Any:
@@ -133,6 +126,5 @@ class WorldVectorEnv(VectorEnv):
             return None
         states = jax.device_get(self.states)
         return tuple(
-            self.world.draw(jax.tree.map(lambda leaf, copy=copy: leaf[copy], states))
-            for copy in range(self.num_envs)
+            self.world.draw(jax.tree.map(lambda leaf, copy=copy: leaf[copy], states)) for copy in range(self.num_envs)
         )

@@ -30,9 +30,10 @@ async function exportFigure(format, name, chart, slider) {
     const blob = new Blob([chart.csv ?? chart.spec.data.values], { type: "text/csv" });
     return save(`${name}.csv`, URL.createObjectURL(blob));
   }
-  const spec = vegaLite.compile(withStop(structuredClone(chart.spec), slider)).spec;
-  const view = new vega.View(vega.parse(spec), { renderer: "none" });
+  const spec = withStop(structuredClone(chart.spec), slider);
+  const { view } = await vegaEmbed(document.createElement("div"), spec, { actions: false });
   const url = await view.toImageURL(format === "png" ? "png" : "svg", format === "png" ? 2 : 1);
+  view.finalize();
   if (format !== "pdf") return save(`${name}.${format}`, url);
 
   // The browser's own "Save as PDF" keeps the figure as vectors.

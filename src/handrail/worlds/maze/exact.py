@@ -22,8 +22,7 @@ def exact_q(layout: MazeLayout, discount: float, positions: np.ndarray) -> np.nd
     on_cliff = layout.on_cliff(xs[:, None], ys[None])
     in_goal = layout.goal.contains(xs[:, None], ys[None])
     moves = [
-        (_transitions(layout, xs + dx, xs), _transitions(layout, ys + dy, ys))
-        for dx, dy in layout.stride * DIRECTIONS
+        (_transitions(layout, xs + dx, xs), _transitions(layout, ys + dy, ys)) for dx, dy in layout.stride * DIRECTIONS
     ]
 
     values = np.zeros(on_cliff.shape)
