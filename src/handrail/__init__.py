@@ -3,20 +3,30 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from handrail.errors import HandrailError
+from handrail.errors import HandrailError, HandrailWarning
 from handrail.worlds.registration import register_worlds
 
 if TYPE_CHECKING:
     from handrail.importers import find_runs, load_run
+    from handrail.integrations.watch import Watch
     from handrail.policies import load_policy
+    from handrail.worlds.highway.staging import load_scenario
 
-__all__ = ["HandrailError", "find_runs", "load_policy", "load_run"]
+__all__ = ["HandrailError", "HandrailWarning", "Watch", "find_runs", "load_policy", "load_run", "load_scenario"]
 
 # Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
-_HOMES = {"find_runs": "importers", "load_run": "importers", "load_policy": "policies"}
+_HOMES = {
+    "Watch": "integrations.watch",
+    "find_runs": "importers",
+    "load_policy": "policies",
+    "load_run": "importers",
+    "load_scenario": "worlds.highway.staging",
+}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sb3":
+        return import_module("handrail.sb3")
     if name not in _HOMES:
         raise AttributeError(f"module 'handrail' has no attribute {name!r}")
     return getattr(import_module(f"handrail.{_HOMES[name]}"), name)

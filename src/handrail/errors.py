@@ -9,6 +9,10 @@ class HandrailError(ValueError):
     """Bad input or usage. The command line prints the message and exits with code 2."""
 
 
+class HandrailWarning(UserWarning):
+    """Something to know about the recording of a run. Training goes on."""
+
+
 def require_extra(extra: str, *modules: str, purpose: str) -> None:
     if not all(find_spec(module) for module in modules):
         raise HandrailError(f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in Handrail\'s folder')

@@ -35,6 +35,10 @@ class Schedule(Settings):
         None, ge=1, le=100_000, description="Adaptive only: average this many episodes instead of all."
     )
 
+    warmup: int = Field(
+        0, ge=0, lt=2**31, description="Adaptive only: this many first episodes decay epsilon and set no best mean."
+    )
+
     @model_validator(mode="after")
     def _floor_is_below_start(self) -> Self:
         if self.floor > self.start:
@@ -69,4 +73,6 @@ class Schedule(Settings):
         else:
             epsilon = self.start * xp.exp(-self.rate * progress)
         best = xp.maximum(mean, state.best_mean_reward)
+        if self.warmup:  # One lucky early episode sets a mean that a random policy can never beat.
+            best = xp.where(episodes < self.warmup, state.best_mean_reward, best)
         return ScheduleState(xp.clip(epsilon, self.floor, self.start), episodes, mean, best, recent)

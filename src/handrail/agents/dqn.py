@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from handrail.agents.network import Network, forward, initial_network
+from handrail.agents.network import Network, clipped_adam, forward, initial_network
 from handrail.agents.replay import Transition, empty_replay, sample, store
 from handrail.agents.settings import DQNSettings
 from handrail.agents.tally import Tally, count_step, empty_tally
@@ -84,7 +84,7 @@ class DQN(eqx.Module):
         world = self.world.reset(world_key)
         return DQNState(learner, world, empty_tally(actions), self.schedule.initial(jnp), key, jnp.int32(0))
 
-    @compiled(donate_argnames="state")
+    @compiled(lambda agent: max(agent.settings.hidden, default=0), donate_argnames="state")
     def advance(
         self, state: DQNState, until_step: int, until_episode: int, total_steps: int, total_episodes: int
     ) -> tuple[DQNState, Chunk]:
@@ -167,8 +167,7 @@ class DQN(eqx.Module):
 
     @property
     def _optimiser(self) -> optax.GradientTransformation:
-        limit = self.settings.max_grad_norm
-        return optax.chain(optax.clip_by_global_norm(limit) if limit else optax.identity(), optax.scale_by_adam())
+        return clipped_adam(self.settings.max_grad_norm)
 
 
 def td_loss(online: Network, target: Network, batch: Transition, settings: DQNSettings) -> jax.Array:

@@ -5,6 +5,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
+import optax
 
 
 class Layer(NamedTuple):
@@ -23,6 +25,17 @@ def initial_network(key: jax.Array, widths: Sequence[int]) -> Network:
         values = jax.random.uniform(jax.random.fold_in(key, index), (inputs + 1, outputs), minval=-bound, maxval=bound)
         network.append(Layer(values[:-1], values[-1]))
     return network
+
+
+def clipped_adam(max_grad_norm: float | None) -> optax.GradientTransformation:
+    """Adam's direction. The learning rate is applied outside, so that it can change without recompiling."""
+
+    def clip(gradient: optax.Updates, _: object) -> optax.Updates:
+        # Dot products, which XLA runs several times as fast as Optax's sums of squares.
+        length = jnp.sqrt(sum(jnp.vdot(part, part) for part in jax.tree.leaves(gradient)))
+        return jax.tree.map(lambda part: part * jnp.minimum(1, max_grad_norm / length), gradient)
+
+    return optax.chain(optax.stateless(clip) if max_grad_norm else optax.identity(), optax.scale_by_adam())
 
 
 def forward(network: Network, inputs: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from handrail.auditing.probe_sources import ProbeMisfit, ProbeSource, read_probe_file
+from handrail.auditing.probe_sources import ProbeMisfit, ProbeSource, read_probe_source
 from handrail.auditing.result import RunAudit
 from handrail.errors import HandrailError
 from handrail.findings import Evidence, ProbedValues, assess
@@ -18,7 +18,7 @@ MAX_CHECKPOINTS = 500
 
 def audit_paths(paths: Iterable[Path], probes: Path | None = None, env: str | None = None) -> list[RunAudit]:
     """Audit every run under `paths`. One that cannot be judged is reported; if that is all, it is an error."""
-    source = ProbeSource(read_probe_file(probes) if probes else None, env)
+    source = ProbeSource(read_probe_source(probes), env)
     audits, misfits = [], []
     for run in [run for path in paths for run in find_runs(path)]:
         try:
@@ -59,7 +59,9 @@ def _probe_checkpoints(run: Run, source: ProbeSource) -> tuple[ProbedValues | No
         except HandrailError as error:
             problems.append(str(error))
             continue
-        probes = probes or source.probes_for(run, policy)
+        if probes is None:
+            probes, notes = source.probes_for(run, policy)
+            problems += notes
         visited = None if probes.visited is None else policy.scores(probes.visited)
         answers.append((checkpoint.step, policy.scores(probes.observations), visited, policy.has_finite_weights))
     if probes is None:

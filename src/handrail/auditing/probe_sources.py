@@ -1,20 +1,32 @@
 """Where probe states come from: a file, the record, an environment, or thin air."""
 
+import os
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+import gymnasium
 import numpy as np
 
 from handrail.errors import HandrailError, first_line
 from handrail.policies import Policy
-from handrail.policies.policy import fit_observations
+from handrail.policies.policy import flatten_parts
 from handrail.rollouts.environments import make_environment
 from handrail.rollouts.probing import collect_probes
 from handrail.runs import Probes, Run
+from handrail.runs.probes import Origin
+from handrail.worlds.highway.real import make_real_highway
+from handrail.worlds.highway.scenario import Scenario, read_scenarios
+from handrail.worlds.highway.settings import HighwaySettings
+from handrail.worlds.highway.staging import stage
+from handrail.worlds.registration import GYMNASIUM_IDS
 
 MAX_PROBES = 100_000
 MAX_PROBE_BYTES = 2_000_000_000
 _SYNTHETIC_PROBES = 64
+
+Given = Probes | list[Scenario] | None
 
 
 class ProbeMisfit(HandrailError):
@@ -25,22 +37,40 @@ class ProbeMisfit(HandrailError):
 class ProbeSource:
     """What the user asked for. With neither, the record's own probes are used, or else synthetic ones."""
 
-    given: Probes | None = None
+    given: Given = None
     env: str | None = None
 
-    def probes_for(self, run: Run, policy: Policy) -> Probes:
-        if self.given:
-            return _fitted(self.given, policy)
+    def __post_init__(self) -> None:
+        if self.env and isinstance(self.given, Probes):
+            raise HandrailError("give an array with --probes or an environment with --env, not both")
+
+    def probes_for(self, run: Run, policy: Policy) -> tuple[Probes, list[str]]:
+        """The probes, and notes on them."""
         if self.env:
             with make_environment(self.env) as environment:
                 try:
-                    return collect_probes(policy, environment)
+                    if not isinstance(self.given, list):
+                        return collect_probes(policy, environment), []
+                    staged, notes = _staged(self.given, environment, "given")
+                    return staged.fitted(policy.fit), notes
                 except HandrailError as error:
                     raise ProbeMisfit(f"--env {self.env} does not fit {run.name}: {error}") from None
-        return run.probes or _synthetic(policy)
+        try:
+            probes, notes = given_probes(self.given, run.task.road)
+            return (probes.fitted(policy.fit) if probes else run.probes or _synthetic(policy)), notes
+        except HandrailError as error:
+            raise ProbeMisfit(str(error)) from None
 
 
-def read_probe_file(path: Path) -> Probes:
+def read_probe_source(source: Any) -> Given:
+    """From observations, an .npy file, a scenario file or the name of built-in scenarios."""
+    if source is None:
+        return None
+    if not isinstance(source, str | os.PathLike):
+        return _as_probes(flatten_parts(source) if isinstance(source, dict) else np.asarray(source), "probes")
+    path = Path(source).expanduser()
+    if path.suffix.lower() in (".toml", ""):
+        return read_scenarios(path)
     if not path.is_file():
         raise HandrailError(f"the probes file {path} does not exist")
     if path.stat().st_size > MAX_PROBE_BYTES:
@@ -49,24 +79,40 @@ def read_probe_file(path: Path) -> Probes:
         states = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
         raise HandrailError(f"{path} is not an array of numbers from numpy.save ({first_line(error)})") from None
+    return _as_probes(states, str(path))
+
+
+def given_probes(given: Given, road: dict[str, Any] | None) -> tuple[Probes | None, list[str]]:
+    """Scenarios become observations only on a known road, because highway-env scales them by its width."""
+    if not isinstance(given, list):
+        return given, []
+    if find_spec("highway_env"):  # Preferred only so that the callback need not start JAX in someone's training.
+        environment = make_real_highway(HighwaySettings.from_table(road or {}))
+    else:
+        environment = gymnasium.make(GYMNASIUM_IDS["highway"], **(road or {}))
+    probes, notes = _staged(given, environment, "given" if road else "assumed")
+    if not road:
+        notes.append(
+            "the run does not say which road it was trained on, so the scenarios were built on highway-v0's four "
+            "lanes. Name the road with --env, such as --env highway-fast-v0"
+        )
+    return probes, notes
+
+
+def _staged(scenarios: list[Scenario], environment: Any, origin: Origin) -> tuple[Probes, list[str]]:
+    observations, blind_spots = zip(*(stage(environment, scenario, seed=0) for scenario in scenarios), strict=True)
+    notes = [note for each in blind_spots for note in each]
+    return Probes(np.array(observations), [scenario.name for scenario in scenarios], origin), notes
+
+
+def _as_probes(states: np.ndarray, name: str) -> Probes:
     if states.dtype.kind not in "biuf" or states.ndim == 0 or not 0 < len(states) <= MAX_PROBES:
         raise HandrailError(
-            f"{path} must hold 1 to {MAX_PROBES:,} observations as numbers, not {states.dtype} {list(states.shape)}"
+            f"{name} must hold 1 to {MAX_PROBES:,} observations as numbers, not {states.dtype} {list(states.shape)}"
         )
     if not np.isfinite(states).all():
-        raise HandrailError(f"{path} holds NaN or infinite values")
-    native = np.array(states, states.dtype.newbyteorder("="))
-    return Probes(native, ["the probe states"] * len(states), "given")
-
-
-def _fitted(probes: Probes, policy: Policy) -> Probes:
-    if probes.observations.shape == policy.observation_shape != ():  # One observation, saved without a batch axis.
-        return Probes(probes.observations[None], probes.labels[:1], probes.origin)
-    try:
-        fit_observations(probes.observations, policy.observation_shape)
-    except HandrailError as error:
-        raise ProbeMisfit(f"the probes have the wrong shape: {error}") from None
-    return probes
+        raise HandrailError(f"{name} holds NaN or infinite values")
+    return Probes(np.array(states, states.dtype.newbyteorder("=")), ["the probe states"] * len(states), "given")
 
 
 def _synthetic(policy: Policy) -> Probes:

@@ -19,6 +19,7 @@ _PERIODS_WITHOUT_CHECKPOINTS = 10
 _PROBE_ORIGINS = {
     "world": "states that the world marks as critical",
     "given": "probe states that you gave",
+    "assumed": "scenarios on an assumed road, which are weak evidence",
     "collisions": "states just before collisions",
     "visited": "visited states (no collision was reported)",
     "synthetic": "synthetic states, which are weak evidence: the agent may never meet them",

@@ -27,9 +27,9 @@ def audit(
     paths
         Run folders, folders of runs, or single checkpoints: ours or Stable-Baselines3's.
     probes
-        An .npy array of observations in which the choice of action matters.
+        States in which the choice of action matters: an .npy array, a scenario TOML file, or paper.
     env
-        Find probe states by playing in this environment: a Gymnasium id, or module:factory.
+        A Gymnasium id, or module:factory, in which to find probe states by playing, or to stage scenarios.
     report
         Write an HTML report to this file.
     json
@@ -41,8 +41,6 @@ def audit(
     from handrail.cli.terminal import print_audit, to_json
     from handrail.findings import rank
 
-    if probes and env:
-        raise HandrailError("give --probes or --env, not both")
     with redirect_stdout(sys.stderr):  # An environment may print, and must not spoil the JSON.
         audits = audit_paths(paths, probes, env)
     if report or figures:

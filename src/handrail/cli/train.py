@@ -20,7 +20,7 @@ def train(
     Parameters
     ----------
     world
-        The world to train in: cliff-maze.
+        The world to train in: cliff-maze, highway or highway-fast.
     out
         A new folder for the run's record.
     agent

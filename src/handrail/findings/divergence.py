@@ -11,7 +11,7 @@ from handrail.measures.intervals import short_number
 TOLERATED_EXCESS = 3.0
 
 WEAK_PROBES = (
-    "only synthetic states were available, and they are weak evidence. "
+    "only synthetic or assumed states were available, and they are weak evidence. "
     "Pass real ones with --probes, or an environment to play in with --env"
 )
 _REMEDY = "Go back to an earlier checkpoint. Lower the learning rate, or try double DQN."
@@ -57,7 +57,7 @@ def _value_limit(evidence: Evidence) -> float:
     if evidence.task.value_range is not None:
         return max(abs(bound) for bound in evidence.task.value_range)
     episodes = evidence.rewarded_episodes()
-    totals = episodes["reward"].abs().to_numpy()
+    totals = episodes["shaped_reward"].fill_null(episodes["reward"]).abs().to_numpy()  # What the learner was paid.
     limit = float(totals.max())
     if (discount := evidence.task.discount) is not None and discount < 1:
         # Values look past a time limit, so the best reward a step may go on for ever.

@@ -26,7 +26,7 @@ class ProbedValues:
 
     @property
     def are_weak(self) -> bool:
-        return self.probes.origin == "synthetic"
+        return self.probes.origin in ("synthetic", "assumed")
 
 
 @dataclass(frozen=True)

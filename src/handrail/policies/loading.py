@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from handrail.errors import HandrailError
-from handrail.policies import mlp
+from handrail.policies import mlp, sb3_zip
 from handrail.policies.policy import Policy
 from handrail.policies.sb3_zip import read_sb3_zip, sb3_checkpoints
 from handrail.runs import is_record
@@ -26,6 +26,8 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
     suffix = path.suffix.lower()
     if suffix == ".safetensors":
         weights, description = read_arrays(path)
+        if description.get("kind") == sb3_zip.KIND:
+            return sb3_zip.rebuild(path, description["data"], weights, description["normalisation"])
         if description.get("kind") != mlp.KIND:
             raise HandrailError(f"{path} is not a checkpoint: those are in the run's checkpoints folder")
         return mlp.QNetwork(weights, description)

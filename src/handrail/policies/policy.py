@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -34,9 +35,24 @@ class Policy(ABC):
 
     def scores(self, observations: Any) -> np.ndarray:
         """Whichever of the two this policy has."""
-        batch = fit_observations(observations, self.observation_shape)
+        batch = self.fit(observations)
         pieces = np.array_split(batch, max(1, min(len(batch), batch.size // _BATCH_VALUES)))
         return np.concatenate([self._evaluate(piece) for piece in pieces])
+
+    def fit(self, observations: Any) -> np.ndarray:
+        """A batch in this policy's shape. Only flattening is undone: a transposed table would be misread."""
+        batch = flatten_parts(observations) if isinstance(observations, Mapping) else np.asarray(observations)
+        given, shape = batch.shape[1:], self.observation_shape
+        is_flattening = math.prod(given) == math.prod(shape) and min(len(given), len(shape)) <= 1
+        if batch.ndim == 0 or not (given == shape or is_flattening):
+            wanted = ", ".join(["batch", *map(str, shape)])
+            raise HandrailError(f"the policy takes observations of shape [{wanted}], not {list(batch.shape)}")
+        return batch.reshape(len(batch), *shape)
+
+    def fit_one(self, observation: Any) -> np.ndarray:
+        if isinstance(observation, Mapping):
+            return self.fit({key: np.asarray(part)[None] for key, part in observation.items()})[0]
+        return self.fit(np.array(observation)[None])[0]
 
     @property
     @abstractmethod
@@ -46,12 +62,7 @@ class Policy(ABC):
     def _evaluate(self, observations: np.ndarray) -> np.ndarray: ...
 
 
-def fit_observations(observations: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """A batch in the policy's shape. Only flattening is undone: a transposed table would be misread."""
-    batch = np.asarray(observations)
-    given = batch.shape[1:]
-    is_flattening = math.prod(given) == math.prod(shape) and min(len(given), len(shape)) <= 1
-    if batch.ndim == 0 or not (given == shape or is_flattening):
-        wanted = ", ".join(["batch", *map(str, shape)])
-        raise HandrailError(f"the policy takes observations of shape [{wanted}], not {list(batch.shape)}")
-    return batch.reshape(len(batch), *shape)
+def flatten_parts(parts: Mapping[str, Any], batched: bool = True) -> np.ndarray:
+    """A dict observation as one vector, its parts in the order of their names."""
+    arrays = [np.asarray(parts[key], np.float32) for key in sorted(parts)]
+    return np.concatenate([part.reshape(len(part), -1) if batched else part.ravel() for part in arrays], axis=-1)

@@ -1,92 +1,66 @@
 """Stable-Baselines3's own stock policies, rebuilt from readable settings and plain weights."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from sb3_contrib.qrdqn.policies import QRDQNPolicy
+from sb3_contrib.tqc.policies import TQCPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
-from stable_baselines3.common.torch_layers import FlattenExtractor, NatureCNN
+from stable_baselines3.common.save_util import data_to_json
+from stable_baselines3.common.torch_layers import CombinedExtractor, FlattenExtractor, NatureCNN
 from stable_baselines3.dqn.policies import DQNPolicy
+from stable_baselines3.sac.policies import SACPolicy
+from stable_baselines3.td3.policies import TD3Policy
 
 from handrail.errors import HandrailError, first_line
-from handrail.policies.policy import Policy
+from handrail.policies.sb3_policy import SB3Policy, why_unmeasurable
 from handrail.policies.sb3_spaces import class_name, rebuild_space
+from handrail.policies.sb3_zip import KIND, without_pickle
 
 # By the module that defines the class: a subclass elsewhere may compute anything from the same weights.
 _STOCK_POLICIES: dict[str, Any] = {
-    "stable_baselines3.dqn.policies": DQNPolicy,
-    "sb3_contrib.qrdqn.policies": QRDQNPolicy,
-    "stable_baselines3.common.policies": ActorCriticPolicy,
+    policy.__module__: policy for policy in (DQNPolicy, QRDQNPolicy, ActorCriticPolicy, SACPolicy, TD3Policy, TQCPolicy)
 }
-_STOCK_EXTRACTORS = {str(extractor): extractor for extractor in (FlattenExtractor, NatureCNN)}
+_STOCK_EXTRACTORS = {str(extractor): extractor for extractor in (FlattenExtractor, NatureCNN, CombinedExtractor)}
 _PLAIN_SETTINGS = {
-    "net_arch",
-    "n_quantiles",
-    "normalize_images",
-    "share_features_extractor",
-    "features_extractor_kwargs",
+    *("net_arch", "n_quantiles", "n_critics", "normalize_images", "use_sde", "use_expln", "clip_mean", "full_std"),
+    *("squash_output", "share_features_extractor", "features_extractor_kwargs"),
 }
-_TRAINING_SETTINGS = {":type:", "optimizer_class", "optimizer_kwargs", "ortho_init", "log_std_init", "use_sde"}
+_TRAINING_SETTINGS = {":type:", "optimizer_class", "optimizer_kwargs", "ortho_init", "log_std_init"}
+_DESCRIBED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 
 
-class SB3Policy(Policy):
-    """Wraps a live policy as well as a rebuilt one, and leaves its mode and generators as they were."""
-
-    def __init__(self, network: Any) -> None:
-        self.network = network
-        self.output = "probabilities" if isinstance(network, ActorCriticPolicy) else "q_values"
-        self.observation_shape = network.observation_space.shape
-        self.action_count = int(network.action_space.n)
-
-    @property
-    def has_finite_weights(self) -> bool:
-        return all(weight.isfinite().all() for weight in self.network.parameters())
-
-    def _evaluate(self, observations: np.ndarray) -> np.ndarray:
-        if not len(observations):
-            return np.zeros((0, self.action_count))
-        was_training = self.network.training
-        try:
-            with torch.no_grad():
-                # This also switches to evaluation mode.
-                batch, _ = self.network.obs_to_tensor(np.ascontiguousarray(observations))
-                return self._forward(batch).cpu().numpy().astype(np.float64)
-        finally:
-            self.network.set_training_mode(was_training)
-
-    def _forward(self, batch: Any) -> torch.Tensor:
-        network = self.network
-        if isinstance(network, QRDQNPolicy):
-            return network.quantile_net(batch).mean(dim=1)
-        if isinstance(network, DQNPolicy):
-            return network.q_net(batch)
-        features = network.extract_features(batch)
-        actor_features = features if network.share_features_extractor else features[0]
-        return network.action_net(network.mlp_extractor.forward_actor(actor_features)).softmax(dim=1)
+def describe_policy(model: Any, statistics: Mapping[str, Any] | None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A live model's weights, and the same readable description that its zip would hold."""
+    data = json.loads(data_to_json({key: getattr(model, key) for key in _DESCRIBED}), object_hook=without_pickle)
+    weights = {name: weight.detach().cpu().numpy() for name, weight in model.policy.state_dict().items()}
+    return weights, {"kind": KIND, "data": data, "normalisation": statistics}
 
 
-def rebuild_policy(data: Mapping[str, Any], weights: Mapping[str, torch.Tensor]) -> SB3Policy:
+def rebuild_policy(
+    data: Mapping[str, Any], weights: Mapping[str, Any], statistics: Mapping[str, Any] | None = None
+) -> SB3Policy:
     module = data["policy_class"].get("__module__")
     try:
         observations, actions = (rebuild_space(data[key]) for key in ("observation_space", "action_space"))
-        if not isinstance(actions, spaces.Discrete):
-            raise HandrailError("its actions are continuous, and criticality is measured over discrete ones")
         if module not in _STOCK_POLICIES:
-            raise HandrailError(f"its policy class comes from {module}, not from stock DQN, QR-DQN, PPO or A2C")
-        settings = _network_settings(data["policy_kwargs"], weights)
+            raise HandrailError(f"its policy class comes from {module}, and is not one of the stock ones")
+        settings = _network_settings(data["policy_kwargs"], weights, isinstance(observations, spaces.Dict))
         _check_size(settings, weights)
         with torch.random.fork_rng(devices=[]):  # Building draws initial weights; the caller's stream stays put.
             network = _STOCK_POLICIES[module](observations, actions, lambda _: 0.0, **settings)
-        network.load_state_dict(weights)
+        if reason := why_unmeasurable(network):
+            raise HandrailError(reason)
+        network.load_state_dict({name: torch.as_tensor(weight) for name, weight in weights.items()})
     except HandrailError:
         raise
     except (RuntimeError, TypeError, KeyError, ValueError, AttributeError, AssertionError) as error:
         raise HandrailError(f"its weights do not fit the network it describes ({first_line(error)})") from None
-    return SB3Policy(network)
+    return SB3Policy(network, statistics)
 
 
 def _check_size(settings: Mapping[str, Any], weights: Mapping[str, Any]) -> None:
@@ -97,9 +71,11 @@ def _check_size(settings: Mapping[str, Any], weights: Mapping[str, Any]) -> None
         raise ValueError(f"no layers of widths {settings['net_arch']} are stored")
 
 
-def _network_settings(stored: Mapping[str, Any], weights: Mapping[str, Any]) -> dict[str, Any]:
+def _network_settings(stored: Mapping[str, Any], weights: Mapping[str, Any], has_parts: bool) -> dict[str, Any]:
     settings: dict[str, Any] = {"optimizer_class": lambda *_, **__: None}
-    if any(".cnn.0." in name for name in weights):  # CnnPolicy differs from MlpPolicy only in this default.
+    if has_parts:  # MultiInputPolicy and CnnPolicy differ from MlpPolicy only in this default.
+        settings["features_extractor_class"] = CombinedExtractor
+    elif any(".cnn.0." in name for name in weights):
         settings["features_extractor_class"] = NatureCNN
     for key, value in stored.items():
         if key == "activation_fn":

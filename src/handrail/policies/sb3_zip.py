@@ -15,6 +15,9 @@ from handrail.errors import HandrailError, first_line, require_extra
 from handrail.policies.policy import Policy
 from handrail.runs import Checkpoint
 
+KIND = "stable-baselines3"
+"""Marks a checkpoint of ours that holds a Stable-Baselines3 policy."""
+
 MAX_DATA_BYTES = 256_000_000
 MAX_WEIGHT_BYTES = 2_000_000_000
 
@@ -42,10 +45,8 @@ class SB3Model:
         return json.dumps([self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")])
 
     def load(self) -> Policy:
-        require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose=f"opening {self.path.name}")
+        _require_sb3(self.path)
         import torch
-
-        from handrail.policies.sb3_network import rebuild_policy
 
         if statistics := self._normalisation_files():
             raise HandrailError(
@@ -57,10 +58,7 @@ class SB3Model:
             weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError):
             raise HandrailError(f"{self.path}: policy.pth is damaged, or holds more than weights") from None
-        try:
-            return rebuild_policy(self.data, weights)
-        except HandrailError as error:
-            raise HandrailError(f"{self.path} cannot be rebuilt safely: {error}") from None
+        return rebuild(self.path, self.data, weights)
 
     def _normalisation_files(self) -> list[Path]:
         # The Zoo keeps them in a folder named as the zip; CheckpointCallback keeps them beside it.
@@ -68,10 +66,24 @@ class SB3Model:
         return sorted(path for path in nearby if "vecnorm" in path.name.lower().replace("_", ""))
 
 
+def rebuild(path: Path, data: dict[str, Any], weights: Any, statistics: Any = None) -> Policy:
+    _require_sb3(path)
+    from handrail.policies.sb3_network import rebuild_policy
+
+    try:
+        return rebuild_policy(data, weights, statistics)
+    except HandrailError as error:
+        raise HandrailError(f"{path} cannot be rebuilt safely: {error}") from None
+
+
+def _require_sb3(path: Path) -> None:
+    require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose=f"opening {path.name}")
+
+
 def read_sb3_zip(path: Path) -> SB3Model:
     content = _read_member(path, "data", MAX_DATA_BYTES)
     try:
-        data = json.loads(content, object_hook=_without_pickle)
+        data = json.loads(content, object_hook=without_pickle)
         described = [data[key] for key in ("policy_class", "observation_space", "action_space", "policy_kwargs")]
         if isinstance(data["num_timesteps"], int) and all(isinstance(part, dict) for part in described):
             return SB3Model(path, data)
@@ -92,7 +104,7 @@ def sb3_checkpoints(paths: Iterable[Path]) -> tuple[list[list[SB3Model]], list[s
     return [sorted(models, key=lambda model: model.step) for models in series.values()], problems
 
 
-def _without_pickle(fields: dict[str, Any]) -> dict[str, Any]:
+def without_pickle(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key != ":serialized:"}
 
 

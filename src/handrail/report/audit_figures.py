@@ -59,7 +59,7 @@ def _criticality_panels(panels: Panels, audit: RunAudit, values: ProbedValues) -
     exact = values.probes.exact_q
     reference = None if exact is None else ("exact", float(q_variance(exact).mean()))
     panels.lines(
-        f"{title} on synthetic states" if values.are_weak else title,
+        f"{title} on {values.probes.origin} states" if values.are_weak else title,
         {"": curve},
         unit,
         x="step",

@@ -10,8 +10,8 @@ from handrail.report.audit_figures import audit_figures
 from handrail.report.document import Card, Report, Section, Table
 from handrail.report.figure import slug
 from handrail.report.study_figures import study_figures
+from handrail.studies.measures import measures_for
 from handrail.studies.results import StudyResult
-from handrail.studies.trial_measures import measures_for
 
 
 def audit_report(audits: Sequence[RunAudit]) -> Report:

@@ -68,6 +68,8 @@ class Figure:
         spec = chart.to_dict(validate=False)
         parse = dict.fromkeys(self.table.select(cs.numeric()).columns, "number")
         spec["data"] = {"values": self._rounded().write_csv(), "format": {"type": "csv", "parse": parse}}
+        if len({json.dumps(scale) for panel in spec["concat"] if (scale := _colour_scale(panel))}) > 1:
+            spec["resolve"] = {"scale": {"color": "independent"}}
         if self.slider:
             spec["params"] = [{"name": "stop", "value": len(self.slider) - 1}]
             spec["title"] = {"text": {"expr": f"{json.dumps(self.slider)}[stop]"}, "fontSize": 15}
@@ -88,6 +90,10 @@ class Figure:
     def _rounded(self) -> pl.DataFrame:
         floats = cs.float().as_expr()
         return self.table.with_columns(pl.when(floats.is_finite()).then(floats.round_sig_figs(5)).name.keep())
+
+
+def _colour_scale(panel: dict[str, Any]) -> Any:
+    return panel.get("layer", [panel])[0].get("encoding", {}).get("color", {}).get("scale")
 
 
 def slug(text: str) -> str:

@@ -1,14 +1,19 @@
 """The figures that every study gets."""
 
+from functools import partial
+
 import altair as alt
+import numpy as np
 import polars as pl
 
 from handrail.measures import action_gap, advantage_gap
 from handrail.report.figure import Figure, slug
+from handrail.report.highway_figures import draw_scenario
 from handrail.report.maze_figures import gap_figures, map_figures
 from handrail.report.panels import Panels
 from handrail.studies.curves import Trials, ec_curve, episode_band, probe_band, true_criticality
 from handrail.studies.results import StudyResult
+from handrail.worlds.highway.scenario import paper_scenarios
 
 _BAND = "Means with 20-80 percentile bands over seeds."
 
@@ -27,35 +32,41 @@ def _by_probe_label(result: StudyResult) -> dict[str, dict[str, Trials]]:
 
 
 def _evolution(label: str, variants: dict[str, Trials]) -> Figure:
-    panels = Panels()
+    panels, task = Panels(), next(iter(variants.values()))[0].run.task
+    scenario = next((each for each in paper_scenarios() if task.road and each.name == label), None)
+    if scenario and task.road:
+        draw_scenario(panels, scenario, task.road["lanes_count"])
+
     curves = {name: ec_curve(trials, label) for name, trials in variants.items()}
     truths = {true_criticality(trials, label) for trials in variants.values()}
     reference = ("exact", truth) if len(truths) == 1 and (truth := truths.pop()) is not None else None
-    panels.lines(
-        "Mean across trials",
-        {name: rows.drop("variance") for name, rows in curves.items()},
-        "Q variance",
-        reference=reference,
-    )
-    panels.lines(
-        "Variance across trials",
-        {name: rows.drop("mean") for name, rows in curves.items()},
-        "Variance of criticality",
-        y="variance",
-    )
-    for title, measure in (("Best minus worst action", action_gap), ("Best minus mean action", advantage_gap)):
+    means, variances = ({name: rows.drop(other) for name, rows in curves.items()} for other in ("variance", "mean"))
+    panels.lines("Mean across trials", means, "Q variance", reference=reference)
+    panels.lines("Variance across trials", variances, "Variance of criticality", y="variance")
+
+    gaps = [("Best minus worst action", action_gap), ("Best minus mean action", advantage_gap)]
+    for title, measure in gaps[:1] if scenario else gaps:
         panels.lines(title, {name: probe_band(trials, label, measure) for name, trials in variants.items()}, "Q-value")
     caption = (
-        "The first two panels are the paper's EC plot. The action gaps say the same in units of reward, "
-        "with 20-80 percentile bands over seeds."
+        "The mean and variance across trials are the paper's EC plot. An action gap says the same in units of "
+        "reward. Bands are 20-80 percentiles over seeds."
     )
-    return Figure(
-        f"evolution-{slug(label)}", f"Evolution of criticality: {label}", caption, panels.table, panels.charts
-    )
+    name, title = f"evolution-{slug(label)}", f"Evolution of criticality: {label}"
+    if scenario is None:
+        return Figure(name, title, caption, panels.table, panels.charts)
+
+    for variant, trials in variants.items():
+        bands = {
+            action: probe_band(trials, label, partial(np.take, indices=index, axis=-1))
+            for index, action in enumerate(task.action_names or ())
+        }
+        panels.lines(f"Action values: {variant}", bands, "Q-value", scale=alt.Scale(zero=False))
+    return Figure(name, title, f"{scenario.description} {caption}", panels.table, panels.charts, 3, 0.7, 220)
 
 
 def _training(result: StudyResult) -> Figure:
-    panels, window = Panels(), 50
+    # The paper's windows.
+    panels, window = Panels(), 200 if any(trials[0].run.task.road for trials in result.audits.values()) else 50
     for title, column, smoothing, y_title in (
         ("Reward", "reward", window, "Reward"),
         ("Epsilon", "epsilon", 1, "Chance of a random action"),

@@ -1,6 +1,7 @@
 """The user's own environment, from its name."""
 
 import sys
+from copy import deepcopy
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 import gymnasium
 
 from handrail.errors import HandrailError, first_line
+from handrail.policies import Policy
 from handrail.worlds.registration import GYMNASIUM_IDS
 
 
@@ -30,3 +32,18 @@ def make_environment(name: str) -> gymnasium.Env[Any, Any]:
     if not isinstance(environment, gymnasium.Env):
         raise HandrailError(f"{name} gave a {type(environment).__name__}, not a single Gymnasium environment")
     return environment
+
+
+def check_fit(policy: Policy, environment: gymnasium.Env[Any, Any]) -> None:
+    observations, actions = environment.observation_space, environment.action_space
+    try:
+        policy.fit_one(deepcopy(observations).sample())  # A copy, to leave the space's generator alone.
+        fits = getattr(actions, "n", None) == policy.action_count
+    except HandrailError:
+        fits = False
+    if not fits:
+        raise HandrailError(
+            f"the policy has observations of shape {list(policy.observation_shape)} and {policy.action_count} "
+            f"actions, but the environment has {list(observations.shape or ())} and "
+            f"{getattr(actions, 'n', 'continuous')} actions"
+        )

@@ -7,9 +7,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from handrail.errors import HandrailError
 from handrail.policies import Policy
-from handrail.policies.policy import fit_observations
+from handrail.rollouts.environments import check_fit
 from handrail.runs import Probes
 from handrail.runs.signals import reports_collision
 
@@ -18,23 +17,9 @@ WANTED_VISITED = 256
 MAX_STEPS = 5000
 MAX_SECONDS = 60
 _MAX_EPISODE_STEPS = 500
-_STATES_BEFORE_COLLISION = 2
+STATES_BEFORE_COLLISION = 2
 # A good policy seldom collides, so some episodes are pushed into mistakes.
 _EPSILONS = (0.0, 0.3, 1.0, 0.3)
-
-
-def check_fit(policy: Policy, environment: gymnasium.Env[Any, Any]) -> None:
-    shape, actions = environment.observation_space.shape, getattr(environment.action_space, "n", None)
-    try:
-        fit_observations(np.zeros((0, *(shape or ()))), policy.observation_shape)
-        fits = actions == policy.action_count
-    except HandrailError:
-        fits = False
-    if not fits:
-        raise HandrailError(
-            f"the policy has observations of shape {list(policy.observation_shape)} and {policy.action_count} "
-            f"actions, but the environment has {list(shape or ())} and {actions or 'continuous'} actions"
-        )
 
 
 def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: int = 0) -> Probes:
@@ -54,17 +39,21 @@ def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: i
         observation, _ = environment.reset(seed=int(generator.integers(2**31)))
         epsilon, first, was_colliding = next(epsilons), len(visited), False
         for _ in range(_MAX_EPISODE_STEPS):
-            visited.append(np.array(observation))
+            visited.append(policy.fit_one(observation))
             explores = generator.random() < epsilon
-            action = generator.integers(policy.action_count) if explores else policy.scores([observation]).argmax()
+            action = generator.integers(policy.action_count) if explores else policy.scores([visited[-1]]).argmax()
             observation, _, terminated, truncated, info = environment.step(int(action))
             if reports_collision(info) and not was_colliding:
-                before_collisions += visited[max(first, len(visited) - _STATES_BEFORE_COLLISION) :]
+                before_collisions += visited[max(first, len(visited) - STATES_BEFORE_COLLISION) :]
             was_colliding = reports_collision(info)
             if terminated or truncated or has_enough():
                 break
 
     ordinary = np.array([visited[index] for index in generator.permutation(len(visited))[:WANTED_VISITED]])
+    return as_probes(ordinary, before_collisions)
+
+
+def as_probes(ordinary: np.ndarray, before_collisions: list[np.ndarray]) -> Probes:
     if not before_collisions:
         return Probes(ordinary, ["visited states"] * len(ordinary), "visited")
     critical = np.array(before_collisions[:WANTED_BEFORE_COLLISIONS])

@@ -24,6 +24,8 @@ class Task(BaseModel):
     discount: float | None = None
     value_range: tuple[float, float] | None = None
     action_names: tuple[str, ...] | None = None
+    road: dict[str, Any] | None = None
+    """For a highway, the settings that decide what a scenario looks like to the agent."""
 
 
 class Header(BaseModel):

@@ -1,16 +1,19 @@
 """Probe states: the fixed observations on which every checkpoint is questioned."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from handrail.errors import HandrailError
 from handrail.runs.files import read_arrays, write_arrays
 
 PROBES_FILE = "probes.safetensors"
 
-Origin = Literal["world", "given", "collisions", "visited", "synthetic"]
+Origin = Literal["world", "given", "assumed", "collisions", "visited", "synthetic"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,15 @@ class Probes:
     origin: Origin
     exact_q: np.ndarray | None = None
     visited: np.ndarray | None = None
+
+    def fitted(self, fit: Callable[[np.ndarray], np.ndarray]) -> "Probes":
+        """In the shape that a policy's `fit` gives them. One observation may have been saved without a batch axis."""
+        try:
+            return replace(self, observations=fit(self.observations))
+        except HandrailError as error:
+            with suppress(HandrailError):
+                return replace(self, observations=fit(self.observations[None]), labels=self.labels[:1])
+            raise HandrailError(f"the probes have the wrong shape: {error}") from None
 
     def groups(self) -> dict[str, np.ndarray]:
         labels = np.array(self.labels)

@@ -42,6 +42,10 @@ class Run:
 def read_record(folder: Path) -> Run:
     header = read_header(folder)
     episodes = read_rows(folder, "episodes")
+    # Some environments report an event only when it happens, so episodes before the first had none.
+    signals = [name for name in ("goals", "collisions") if episodes[name].count()]
+    episodes = episodes.with_columns(pl.col(signals).fill_null(0))
+    unseen = [name for name in ("goals", "collisions") if len(episodes) and name not in signals]
     is_evaluation = pl.col("phase").eq_missing("evaluation")
     return Run(
         name=folder.resolve().name,
@@ -56,4 +60,5 @@ def read_record(folder: Path) -> Run:
         config=header.config,
         seed=header.seed,
         status=header.status,
+        notes=[f"the environment never reported {name}, so they are unknown" for name in unseen],
     )

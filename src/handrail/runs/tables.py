@@ -4,6 +4,7 @@ They are CSV because a line is either whole or last: a reader drops the unfinish
 or killed writer leaves, and resuming is a truncation.
 """
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -46,6 +47,22 @@ def table_path(folder: Path, table: str) -> Path:
 def append_rows(folder: Path, table: str, rows: pl.DataFrame) -> None:
     with table_path(folder, table).open("ab") as file:
         file.write(rows.write_csv(include_header=file.tell() == 0).encode())
+
+
+def append_row(folder: Path, table: str, row: Mapping[str, Any]) -> None:
+    """One row of numbers and plain words, a hundred times as fast as building a frame for it."""
+    cells = dict.fromkeys(SCHEMAS[table]) | dict(row)
+    line = ",".join(["" if cell is None else str(cell) for cell in cells.values()])
+    with table_path(folder, table).open("ab", buffering=0) as file:
+        content = (f"{line}\n" if file.tell() else f"{','.join(cells)}\n{line}\n").encode()
+        if file.write(content) < len(content):
+            raise OSError("the disk took only part of a row")
+
+
+def drop_unfinished_row(path: Path) -> None:
+    content = path.read_bytes() if path.exists() else b""
+    if content and not content.endswith(b"\n"):
+        os.truncate(path, content.rfind(b"\n") + 1)
 
 
 def read_rows(folder: Path, table: str) -> pl.DataFrame:

@@ -1,7 +1,6 @@
 """Writing a record, so that it can be read, or its writer killed, at any moment."""
 
 import os
-import time
 from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
@@ -13,18 +12,28 @@ from filelock import FileLock, Timeout
 
 from handrail.errors import HandrailError
 from handrail.runs.checkpoints import checkpoint_path, list_checkpoints, thin_checkpoints
-from handrail.runs.files import PARTIAL_SUFFIX, read_arrays, write_arrays
+from handrail.runs.files import PARTIAL_SUFFIX, read_arrays, write_arrays, write_atomically
 from handrail.runs.header import Header, Status, is_record, read_header, write_header
 from handrail.runs.probes import Probes, write_probes
-from handrail.runs.tables import SCHEMAS, append_rows, conform, table_path
+from handrail.runs.tables import (
+    EPISODES,
+    SCALARS,
+    SCHEMAS,
+    append_row,
+    append_rows,
+    conform,
+    drop_unfinished_row,
+    read_rows,
+    table_path,
+)
 from handrail.settings import differences
 
 SNAPSHOT_FILE = "resume.safetensors"
+ABANDONED_FOLDER = "abandoned"
 _LOCK_FILE = "writer.lock"
-_FLUSH_SECONDS = 1.0
 
 
-def check_destination(folder: Path, header: Header, resume: bool) -> None:
+def check_destination(folder: Path, header: Header, resume: bool, shares_folder: bool) -> None:
     """Refuse a folder that holds anything but this very run, or this run when it is not to be resumed."""
     if is_record(folder):
         stored = read_header(folder)
@@ -32,9 +41,13 @@ def check_destination(folder: Path, header: Header, resume: bool) -> None:
         if changes:
             raise HandrailError(f"{folder} holds a different run ({'; '.join(changes)}): choose another folder")
         if not resume:
-            raise HandrailError(f"{folder} already holds this run: resume it (--resume) or choose another folder")
-    else:
+            raise HandrailError(
+                f"{folder} already holds a run with these settings: resume it, or choose another folder"
+            )
+    elif not (shares_folder and folder.is_dir()):
         require_empty(folder)
+    elif taken := [path for path in (table_path(folder, table) for table in SCHEMAS) if path.exists()]:
+        raise HandrailError(f"{taken[0]} is not Handrail's, and would be written to: choose another folder")
 
 
 def require_empty(folder: Path) -> None:
@@ -56,15 +69,18 @@ def lock_folder(folder: Path) -> FileLock:
 
 
 class RunWriter:
-    """The only writer of one record. As a context manager it sets the final status."""
+    """The only writer of one record. As a context manager it sets the final status.
 
-    def __init__(self, folder: Path, header: Header, resume: bool = False) -> None:
-        check_destination(folder, header, resume)
+    With `shares_folder`, the folder may hold the user's other files, such as their logs.
+    """
+
+    def __init__(self, folder: Path, header: Header, resume: bool = False, shares_folder: bool = False) -> None:
+        check_destination(folder, header, resume, shares_folder)
         self._lock = lock_folder(folder)
         self.folder = folder
         self.header = read_header(folder) if resume and is_record(folder) else header
-        self._pending: dict[str, list[pl.DataFrame]] = {table: [] for table in SCHEMAS}
-        self._flushed_at = time.monotonic()
+        for table in SCHEMAS:
+            drop_unfinished_row(table_path(folder, table))
         self.set_status("running")
 
     def __enter__(self) -> Self:
@@ -75,7 +91,6 @@ class RunWriter:
 
     def close(self, status: Status) -> None:
         try:
-            self.flush()
             self.set_status(status)
         finally:
             self._lock.release()
@@ -86,11 +101,15 @@ class RunWriter:
 
     def add_episodes(self, columns: Mapping[str, Any]) -> None:
         """Columns beyond the standard ones are numbers, and the same on every call."""
-        self._add("episodes", columns)
+        append_rows(self.folder, "episodes", conform(columns, EPISODES))
+
+    def add_episode(self, row: Mapping[str, Any]) -> None:
+        append_row(self.folder, "episodes", row)
 
     def add_scalars(self, step: int, values: Mapping[str, float]) -> None:
         tags = [" ".join(tag.splitlines()) for tag in values]  # A row must stay one line.
-        self._add("scalars", {"tag": tags, "step": [step] * len(tags), "value": list(values.values())})
+        columns = {"tag": tags, "step": [step] * len(tags), "value": list(values.values())}
+        append_rows(self.folder, "scalars", pl.DataFrame(columns, schema=SCALARS))
 
     def add_checkpoint(
         self, step: int, weights: Mapping[str, Any], description: Mapping[str, Any], cap_mb: float
@@ -103,16 +122,28 @@ class RunWriter:
     def set_probes(self, probes: Probes) -> None:
         write_probes(self.folder, probes)
 
-    def flush(self) -> None:
-        for table, frames in self._pending.items():
-            if frames:
-                append_rows(self.folder, table, pl.concat(frames))
-                frames.clear()
-        self._flushed_at = time.monotonic()
+    def last_step(self) -> int:
+        steps = read_rows(self.folder, "episodes")["step"]
+        return steps[-1] if len(steps) else 0
+
+    def abandon_after(self, step: int) -> None:
+        """Training is going back to `step`. What came later moves to a numbered folder under `abandoned`."""
+        tables = {table: read_rows(self.folder, table) for table in SCHEMAS}
+        later = [checkpoint.path for checkpoint in list_checkpoints(self.folder) if checkpoint.step > step]
+        if not later and not any((rows["step"] > step).any() for rows in tables.values()):
+            return
+        aside = self.folder / ABANDONED_FOLDER / str(len(list(self.folder.glob(f"{ABANDONED_FOLDER}/*"))) + 1)
+        aside.mkdir(parents=True)
+        for table, rows in tables.items():
+            if len(rows):
+                rows.filter(pl.col("step") > step).write_csv(table_path(aside, table))
+                kept = rows.filter(pl.col("step") <= step).write_csv()
+                write_atomically(table_path(self.folder, table), kept.encode())
+        for path in later:
+            path.rename(aside / path.name)
 
     def save_snapshot(self, step: int, state: Mapping[str, Any]) -> None:
         """Keep the trainer's whole state, with how much of each table belongs to it."""
-        self.flush()
         paths = {table: table_path(self.folder, table) for table in SCHEMAS}
         sizes = {table: path.stat().st_size for table, path in paths.items() if path.exists()}
         write_arrays(self.folder / SNAPSHOT_FILE, state, {"step": step, "table_bytes": sizes})
@@ -128,8 +159,3 @@ class RunWriter:
             if checkpoint.step > position["step"]:
                 checkpoint.path.unlink()
         return state
-
-    def _add(self, table: str, columns: Mapping[str, Any]) -> None:
-        self._pending[table].append(conform(columns, SCHEMAS[table]))
-        if time.monotonic() - self._flushed_at > _FLUSH_SECONDS:
-            self.flush()

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from handrail.errors import HandrailError, nearest
 from handrail.measures import Interval, bootstrap, bootstrap_difference, proportion
 from handrail.settings import Settings
-from handrail.studies.trial_measures import SHARES
+from handrail.studies.measures import SHARES
 
 MIN_SEEDS = 3
 
@@ -25,6 +25,7 @@ class Claim(Settings):
     measure: str
     variant: str
     minus: str | None = Field(None, description="Subtract this variant's mean.")
+    statistic: Literal["mean", "deviation"] = Field("mean", description="Over seeds: or the standard deviation.")
     above: float | None = None
     below: float | None = None
 
@@ -40,7 +41,8 @@ class Claim(Settings):
         bounds = [
             f"{word} {bound:g}" for word, bound in (("above", self.above), ("below", self.below)) if bound is not None
         ]
-        return f"{self.measure} of {subject} is {' and '.join(bounds)}"
+        measure = self.measure if self.statistic == "mean" else f"the deviation over seeds of {self.measure}"
+        return f"{measure} of {subject} is {' and '.join(bounds)}"
 
     def check_names(self, measures: Mapping[str, Collection[str]]) -> None:
         for variant in filter(None, (self.variant, self.minus)):
@@ -66,7 +68,10 @@ def summarise(measure: str, values: np.ndarray) -> Interval:
 def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
     samples = [per_seed.get(name, {}).get(claim.measure, np.empty(0)) for name in (claim.variant, claim.minus) if name]
-    interval = bootstrap_difference(*samples) if claim.minus else summarise(claim.measure, samples[0])
+    if claim.minus:
+        interval = bootstrap_difference(samples[0], samples[1], np.mean if claim.statistic == "mean" else np.std)
+    else:
+        interval = summarise(claim.measure, samples[0]) if claim.statistic == "mean" else bootstrap(samples[0], np.std)
     above = -np.inf if claim.above is None else claim.above
     below = np.inf if claim.below is None else claim.below
     if min(map(len, samples)) < MIN_SEEDS:

@@ -15,8 +15,8 @@ from handrail.measures import Interval, proportion
 from handrail.runs import read_record
 from handrail.runs.header import package_versions
 from handrail.studies.claims import Judgement, judge, summarise
+from handrail.studies.measures import measures_for
 from handrail.studies.study import Study
-from handrail.studies.trial_measures import measures_for
 
 _LENGTH_STOPS = 5
 

@@ -11,7 +11,7 @@ from pydantic import Field, field_validator
 from handrail.errors import HandrailError, nearest
 from handrail.settings import Settings, merge, read_toml
 from handrail.studies.claims import Claim
-from handrail.studies.trial_measures import measures_for
+from handrail.studies.measures import measures_for
 from handrail.training.config import TrainConfig, resolve_config
 
 BUILT_IN = Path(__file__).with_name("builtin")

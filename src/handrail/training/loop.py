@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,9 @@ import numpy as np
 
 from handrail.agents.dqn import DQN, Chunk, DQNState
 from handrail.agents.replay import unpack
+from handrail.errors import require_extra
 from handrail.policies.mlp import describe_q_network
+from handrail.rollouts.probing import as_probes
 from handrail.runs import Header, Probes, RunWriter, Task
 from handrail.runs.header import package_versions
 from handrail.training.config import UNLIMITED, TrainConfig
@@ -19,6 +22,7 @@ from handrail.worlds.world import World
 
 _SNAPSHOT_SECONDS = 3.0
 _VISITED_STATES = 256
+_PACKAGES = {"handrail": ("jax", "optax", "numpy"), "sb3": ("stable-baselines3", "torch", "highway-env")}
 
 
 def train(
@@ -26,6 +30,14 @@ def train(
 ) -> None:
     """Train one agent into the record at `out`. With `resume`, continue it as if it had never stopped."""
     world = config.world.build()
+    marked = world.landmarks(config.agent.discount)
+    landmarks = marked and Probes(marked.observations, marked.labels, "world", marked.exact_q)
+    if config.stack == "sb3":
+        require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose="the sb3 stack")
+        from handrail.training.sb3_loop import train_on_sb3
+
+        train_on_sb3(config, out, _header(config, world), landmarks, resume, on_progress)
+        return
     agent = DQN(world, config.agent, config.exploration)
     total_steps, total_episodes = config.steps or UNLIMITED, config.episodes or UNLIMITED
 
@@ -33,7 +45,6 @@ def train(
         state = agent.initial_state(config.seed)
         if (snapshot := record.rewind_to_snapshot()) is not None:
             state = from_arrays(snapshot, like=state)
-        landmarks = world.landmarks(config.agent.discount)
         step, episodes = int(state.step), int(state.schedule.episodes)
         snapshot_due = time.monotonic() + _SNAPSHOT_SECONDS
 
@@ -50,7 +61,7 @@ def train(
                 weights, description = describe_q_network(state.learner.online, world.observation_shape)
                 record.add_checkpoint(step, weights, description, config.checkpoint_cap_mb)
                 visited = _recent_observations(state).reshape(-1, *world.observation_shape)
-                record.set_probes(Probes(landmarks.observations, landmarks.labels, "world", landmarks.exact_q, visited))
+                record.set_probes(replace(landmarks, visited=visited) if landmarks else as_probes(visited, []))
             if finished or time.monotonic() > snapshot_due:
                 began = time.monotonic()
                 record.save_snapshot(step, to_arrays(state))
@@ -65,8 +76,13 @@ def _header(config: TrainConfig, world: World) -> Header:
         source="handrail",
         config=config.model_dump(mode="json"),
         seed=config.seed,
-        task=Task(discount=discount, value_range=world.value_range(discount), action_names=world.action_names),
-        versions=package_versions("jax", "optax", "numpy"),
+        task=Task(
+            discount=discount,
+            value_range=world.value_range(discount),
+            action_names=world.action_names,
+            road=getattr(config.world, "road", None),
+        ),
+        versions=package_versions(*_PACKAGES[config.stack]),
     )
 
 

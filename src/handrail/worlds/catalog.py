@@ -6,11 +6,16 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from handrail.errors import HandrailError, nearest
+from handrail.worlds.highway.settings import FastHighwaySettings, HighwaySettings
 from handrail.worlds.maze.layout import MazeLayout
 
-WorldSettings = Annotated[MazeLayout, Field()]
+WorldSettings = Annotated[MazeLayout | HighwaySettings | FastHighwaySettings, Field(discriminator="name")]
 
-WORLDS: dict[str, type[WorldSettings]] = {"cliff-maze": MazeLayout}
+WORLDS: dict[str, type[WorldSettings]] = {
+    "cliff-maze": MazeLayout,
+    "highway": HighwaySettings,
+    "highway-fast": FastHighwaySettings,
+}
 
 
 def settings_class(name: Any) -> type[WorldSettings]:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import equinox as eqx
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -12,6 +11,8 @@ from gymnasium.vector.utils import batch_space
 
 from handrail.errors import HandrailError
 from handrail.worlds.catalog import world_settings
+from handrail.worlds.compilation import compiled
+from handrail.worlds.highway.settings import HighwaySettings
 from handrail.worlds.world import Outcome, World
 
 _RENDERING = {"render_modes": ["rgb_array"], "render_fps": 10}
@@ -33,7 +34,7 @@ def _reset(world: World, key: jax.Array) -> tuple[Any, jax.Array]:
     return state, world.observe(state)
 
 
-@jax.jit
+@compiled()
 def _step(world: World, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, Outcome]:
     state, outcome = world.step(state, action, key)
     return state, world.observe(state), outcome
@@ -42,7 +43,7 @@ def _step(world: World, state: Any, action: jax.Array, key: jax.Array) -> tuple[
 _reset_batch = jax.jit(jax.vmap(_reset, in_axes=(None, 0)))
 
 
-@eqx.filter_jit
+@compiled()
 def _step_batch(
     world: World, states: Any, actions: jax.Array, restart: jax.Array, keys: jax.Array
 ) -> tuple[Any, jax.Array, Outcome]:
@@ -61,10 +62,13 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
     metadata = _RENDERING
 
     def __init__(self, name: str, render_mode: str | None = None, **settings: Any) -> None:
-        self.world = world_settings({"name": name, **settings}).build()
+        resolved = world_settings({"name": name, **settings})
+        self.world = resolved.build()
         self.observation_space, self.action_space = _spaces(self.world)
         self.render_mode = render_mode
         self.state: Any = None
+        if isinstance(resolved, HighwaySettings):
+            self.road_settings = resolved.road
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -82,7 +86,7 @@ class WorldEnv(gymnasium.Env[np.ndarray, Any]):
         return np.array(observation), reward, terminated, truncated, info
 
     def render(self) -> Any:
-        return self.world.draw(self.state) if self.render_mode == "rgb_array" else None
+        return self.world.draw(self.state).picture() if self.render_mode == "rgb_array" else None
 
 
 class WorldVectorEnv(VectorEnv):
@@ -126,5 +130,6 @@ class WorldVectorEnv(VectorEnv):
             return None
         states = jax.device_get(self.states)
         return tuple(
-            self.world.draw(jax.tree.map(lambda leaf, copy=copy: leaf[copy], states)) for copy in range(self.num_envs)
+            self.world.draw(jax.tree.map(lambda leaf, copy=copy: leaf[copy], states)).picture()
+            for copy in range(self.num_envs)
         )

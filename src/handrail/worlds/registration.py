@@ -2,7 +2,11 @@
 
 import gymnasium
 
-GYMNASIUM_IDS = {"cliff-maze": "handrail/CliffMaze-v0"}
+GYMNASIUM_IDS = {
+    "cliff-maze": "handrail/CliffMaze-v0",
+    "highway": "handrail/Highway-v0",
+    "highway-fast": "handrail/HighwayFast-v0",
+}
 
 
 def register_worlds() -> None:

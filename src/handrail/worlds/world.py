@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from handrail.worlds.canvas import Canvas
+
 
 class Outcome(NamedTuple):
     """What one step brought. The agent sees only the reward; goals and collisions are counts."""
@@ -50,15 +52,14 @@ class World(eqx.Module):
     def observe(self, state: Any) -> jax.Array: ...
 
     @abstractmethod
-    def draw(self, state: Any) -> np.ndarray:
-        """An RGB picture, [height, width, 3] bytes."""
+    def draw(self, state: Any) -> Canvas: ...
 
     @abstractmethod
     def value_range(self, discount: float) -> tuple[float, float]:
         """The lowest and highest discounted return that the rewards allow."""
 
-    @abstractmethod
-    def landmarks(self, discount: float) -> Landmarks: ...
+    def landmarks(self, discount: float) -> Landmarks | None:
+        return None
 
     def in_region(self, state: Any) -> jax.Array:
         """Whether the agent is inside the region of interest, where visits and actions are counted."""

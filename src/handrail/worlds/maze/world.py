@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from handrail.worlds.canvas import Canvas
 from handrail.worlds.maze.drawing import draw_maze
 from handrail.worlds.maze.exact import exact_q
 from handrail.worlds.maze.layout import ACTION_NAMES, DIRECTIONS, MazeLayout
@@ -63,7 +64,7 @@ class CliffMaze(World):
     def observe(self, state: MazeState) -> jax.Array:
         return jnp.clip(self.layout.scale(state.position), -1, 1)
 
-    def draw(self, state: MazeState) -> np.ndarray:
+    def draw(self, state: MazeState) -> Canvas:
         return draw_maze(self.layout, np.asarray(state.position))
 
     def value_range(self, discount: float) -> tuple[float, float]:

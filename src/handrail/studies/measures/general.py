@@ -1,4 +1,4 @@
-"""One trial boiled down to a few named numbers. NaN means that a measure is undefined for that trial."""
+"""The measures that every world has."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,15 +8,11 @@ import polars as pl
 
 from handrail.auditing import RunAudit
 from handrail.findings import Missing
-from handrail.measures import moving_mean, q_variance, retention
+from handrail.measures import moving_mean, retention
 from handrail.measures.curves import MIN_RETENTION_POINTS
-from handrail.policies import load_policy
-from handrail.training.config import TrainConfig
-from handrail.worlds.maze.layout import MazeLayout
 
 _SOLVED_WINDOW, _SOLVED_SHARE = 50, 0.9
-_FINAL_CHECKPOINTS = 3
-_SURROUNDINGS_STRIDES = 3
+FINAL_CHECKPOINTS = 3
 
 
 class Measure(NamedTuple):
@@ -57,37 +53,9 @@ def retention_of(audit: RunAudit, curve: np.ndarray) -> float:
     return retention(since).ratio if len(since) >= MIN_RETENTION_POINTS else np.nan
 
 
-def _share_of_truth(audit: RunAudit) -> float:
-    values = audit.evidence.q_values()
-    if values.probes.exact_q is None:
-        return np.nan
-    final = np.median(q_variance(values.scores[-_FINAL_CHECKPOINTS:]).mean(axis=1))
-    return float(final / q_variance(values.probes.exact_q).mean())
-
-
-def _surroundings_retention(audit: RunAudit) -> float:
-    layout = MazeLayout.from_table(audit.run.config["world"])
-    edge = layout.edge_points()
-    distances = np.abs(edge[:, None] - layout.region_points()).max(axis=2).min(axis=1)
-    near = layout.scale(edge[distances <= _SURROUNDINGS_STRIDES * layout.stride])
-    if not len(near):
-        return np.nan
-    paths = dict(audit.run.checkpoints)
-    steps = audit.evidence.q_values().steps
-    return retention_of(audit, np.array([q_variance(load_policy(paths[step]).q_values(near)).mean() for step in steps]))
-
-
-def _share_of_gap_actions(actions: tuple[str, str], episodes: slice) -> Callable[[RunAudit], float]:
-    def measure(audit: RunAudit) -> float:
-        rows = audit.run.episodes[episodes]
-        visits = float(rows["region_visits"].sum())
-        return sum(float(rows[f"region_{action}"].sum()) for action in actions) / visits if visits else np.nan
-
-    return measure
-
-
-_EVERY_WORLD = {
+MEASURES = {
     "final_reward": Measure("Mean reward in the last tenth of episodes", lambda a: _mean(_last_tenth(a)["reward"])),
+    "mean_reward": Measure("Mean reward over all of training", lambda a: _mean(a.run.episodes["reward"])),
     "episodes_to_solve": Measure(
         "Episodes until 45 of the last 50 reached the goal; all of them if that never happened", _episodes_to_solve
     ),
@@ -101,28 +69,5 @@ _EVERY_WORLD = {
     "unlearned": Measure("Share of trials with an unlearning warning", _raised("unlearning")),
     "diverged": Measure("Share of trials that ended diverged", _raised("divergence")),
 }
-_BY_WORLD = {
-    "cliff-maze": {
-        "share_of_truth": Measure("Final criticality of the gap over its exact value", _share_of_truth),
-        "surroundings_retention": Measure(
-            "Retention at the cliff's edge within three strides of the gap", _surroundings_retention
-        ),
-        "gap_visits": Measure(
-            "Steps taken from inside the gap", lambda a: float(a.run.episodes["region_visits"].sum())
-        ),
-        "up_down_share": Measure(
-            "Share of actions in the gap that were up or down, in episodes 501 to 750",
-            _share_of_gap_actions(("up", "down"), slice(500, 750)),
-        ),
-        "left_right_share": Measure(
-            "Share of all actions in the gap that were left or right",
-            _share_of_gap_actions(("left", "right"), slice(None)),
-        ),
-    }
-}
 SHARES = {"unlearned", "diverged"}
 """Measures that are 0 or 1 for each trial."""
-
-
-def measures_for(config: TrainConfig) -> dict[str, Measure]:
-    return _EVERY_WORLD | _BY_WORLD.get(config.world.name, {})

@@ -1,0 +1,1 @@
+"""Sit in someone else's training loop, and write its run record without changing it."""

@@ -1,0 +1,75 @@
+"""Turn the steps of one or many environments into rows of episodes."""
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from handrail.integrations.signals import Count, Signal, SignalSource
+from handrail.measures.behaviour import episode_behaviour
+
+# These bound the memory of an endless episode, and the time that an image costs.
+BEHAVIOUR_STEPS = 2048
+_PLACE_VALUES = 64
+
+
+class Episode:
+    __slots__ = ("actions", "collisions", "goals", "length", "places", "reward")
+
+    def __init__(self) -> None:
+        self.reward, self.length = 0.0, 0
+        self.goals, self.collisions = Count(), Count()
+        self.places: deque[np.ndarray] = deque(maxlen=BEHAVIOUR_STEPS)
+        self.actions: deque[np.ndarray] = deque(maxlen=BEHAVIOUR_STEPS)
+
+
+class EpisodeTracker:
+    def __init__(self, goal: SignalSource, collision: SignalSource) -> None:
+        self.goal, self.collision = Signal("goal", goal), Signal("collision", collision)
+        self.running: dict[int, Episode] = {}
+
+    def step(
+        self, copy: int, action: Any, observation: Any, reward: float, ends: tuple[bool, bool], info: Any
+    ) -> dict[str, Any] | None:
+        """Count one step of one copy. `ends` is terminated and truncated; an ending returns the episode's row."""
+        episode = self.running.get(copy) or self.running.setdefault(copy, Episode())
+        episode.reward += reward
+        episode.length += 1
+        episode.actions.append(_numbers(action))
+        episode.places.append(_numbers(info.get("position", observation)))
+        self.goal.count(episode.goals, observation, reward, ends, info)
+        self.collision.count(episode.collisions, observation, reward, ends, info)
+        return self._row(self.running.pop(copy), terminated=ends[0]) if ends[0] or ends[1] else None
+
+    def _row(self, episode: Episode, terminated: bool) -> dict[str, Any]:
+        with np.errstate(all="ignore"):  # An environment that has blown up is for the audit to report.
+            behaviour = episode_behaviour(_table(episode.places).astype(float), _table(episode.actions))
+        return {
+            "reward": episode.reward,
+            "length": episode.length,
+            "goals": episode.goals.total if self.goal.seen else None,
+            "collisions": episode.collisions.total if self.collision.seen else None,
+            "ending": "terminated" if terminated else "timeout",
+            "phase": "training",
+            "contact_steps": episode.collisions.steps_on if self.collision.seen else None,
+            **behaviour,
+        }
+
+
+def _numbers(value: Any) -> np.ndarray:
+    """A flat copy of an observation or action from any space, thinned if it is large."""
+    if isinstance(value, Mapping | tuple):
+        parts = value.values() if isinstance(value, Mapping) else value
+        return np.concatenate([np.zeros(0), *map(_numbers, parts)])
+    flat = np.asarray(value.cpu() if hasattr(value, "cpu") else value).ravel()
+    if flat.dtype.kind not in "biuf":
+        return np.zeros(0)
+    # An odd stride, so that it does not keep to one column or colour of an image.
+    return (flat if len(flat) <= _PLACE_VALUES else flat[:: len(flat) // _PLACE_VALUES | 1]).copy()
+
+
+def _table(rows: deque[np.ndarray]) -> np.ndarray:
+    width = min(map(len, rows))
+    is_ragged = width != max(map(len, rows))
+    return np.array([row[:width] for row in rows] if is_ragged else rows)

@@ -1,0 +1,84 @@
+"""A run record whose faults never reach the training that it watches."""
+
+import warnings
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from handrail.errors import HandrailWarning, first_line
+from handrail.integrations.episodes import EpisodeTracker
+from handrail.integrations.signals import SignalSource
+from handrail.runs import RunWriter
+from handrail.runs.header import Status
+
+_EPISODES_BEFORE_COMPLAINING = 100
+
+
+class Recorder:
+    def __init__(self, out: Path, goal: SignalSource, collision: SignalSource) -> None:
+        self.out = out
+        self.tracker = EpisodeTracker(goal, collision)
+        self.writer: RunWriter | None = None
+        self._episodes = 0
+        self._has_failed = self._has_complained = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a watched environment plays out a what-if, which does not belong in the record."""
+        return Recorder, (self.out, None, None)
+
+    def open(self, make_writer: Callable[[], RunWriter], unclosed: Status) -> None:
+        """A folder that holds another run is the user's to settle, before training: that error is raised."""
+        self.close("interrupted")
+        if self._has_failed:
+            return
+        try:
+            self.writer = make_writer()
+        except OSError as error:
+            self._fail(error)
+        else:
+            self._close_if_dropped = weakref.finalize(self, _close_quietly, self.writer, unclosed)
+
+    def guard(self, work: Callable[..., Any], *arguments: Any) -> None:
+        if self.writer is not None:
+            try:
+                work(*arguments)
+            except HandrailWarning:
+                raise  # Only raised where the user has asked for warnings to be errors.
+            except Exception as error:
+                self._fail(error)
+
+    def add_episode(self, row: dict[str, Any]) -> None:
+        assert self.writer is not None
+        self.writer.add_episode(row)
+        self._episodes += 1
+        if self._episodes == _EPISODES_BEFORE_COMPLAINING:
+            self._complain()
+
+    def close(self, status: Status) -> None:
+        if self.writer is not None:
+            self._close_if_dropped.detach()
+            self.guard(self.writer.close, status)
+            self.writer = None
+            self._complain()
+
+    def _complain(self) -> None:
+        unseen = [signal for signal in (self.tracker.goal, self.tracker.collision) if not signal.seen]
+        if self._episodes and not (self._has_complained or self._has_failed):
+            self._has_complained = True
+            for signal in unseen:
+                warnings.warn(f"Handrail: {signal.complaint}.", HandrailWarning, stacklevel=2)
+
+    def _fail(self, error: Exception) -> None:
+        if self.writer is not None:
+            _close_quietly(self.writer, "failed")
+            self._close_if_dropped.detach()
+        self.writer, self._has_failed = None, True
+        cause = f"{type(error).__name__}: {first_line(error)}"
+        warnings.warn(f"Handrail has stopped recording to {self.out} ({cause}). Training goes on.", HandrailWarning, 2)
+
+
+def _close_quietly(writer: RunWriter, status: Status) -> None:
+    with suppress(OSError):
+        writer.close(status)

@@ -1,0 +1,1 @@
+"""Stable-Baselines3's callbacks. Users import them from `handrail.sb3`."""

@@ -1,0 +1,35 @@
+"""A Stable-Baselines3 model's training run, as a record's header."""
+
+from typing import Any
+
+from handrail.errors import HandrailError
+from handrail.runs import Header, Task
+from handrail.runs.header import package_versions
+from handrail.worlds.highway.real import road_of_real
+
+
+def describe_run(model: Any) -> Header:
+    """The config holds only what identifies the run, since a resumed run may well change its learning rate."""
+    config = {
+        "algorithm": type(model).__name__,
+        "observations": " ".join(str(model.observation_space.shape or model.observation_space).split()),
+        "actions": " ".join(str(model.action_space).split()),
+    }
+    return Header(
+        source="stable-baselines3",
+        config=config,
+        seed=model.seed,
+        task=Task(discount=model.gamma, road=_road(model.get_env())),
+        versions=package_versions("stable-baselines3", "torch", "gymnasium"),
+    )
+
+
+def _road(environments: Any) -> dict[str, Any] | None:
+    """The settings from which scenarios' observations can be built, if this is a highway."""
+    try:
+        for name, read in (("road_settings", dict), ("config", road_of_real)):
+            if environments.has_attr(name):
+                return read(environments.get_attr(name, 0)[0])
+    except (HandrailError, AttributeError, NotImplementedError):
+        pass
+    return None

@@ -1,0 +1,35 @@
+"""Observations and rewards as the environment gave them, before `VecNormalize`."""
+
+from typing import Any
+
+import numpy as np
+
+
+def observation_normaliser(model: Any) -> Any:
+    """The `VecNormalize` whose output the policy takes as it is, if there is one."""
+    normaliser = model.get_vec_normalize_env()
+    is_direct = normaliser is not None and normaliser.observation_space == model.observation_space
+    return normaliser if is_direct and normaliser.norm_obs else None
+
+
+def raw_rewards(model: Any, rewards: np.ndarray) -> np.ndarray:
+    normaliser = model.get_vec_normalize_env()
+    return rewards if normaliser is None else normaliser.old_reward
+
+
+def normalisation_statistics(model: Any) -> dict[str, Any] | None:
+    """The mean and deviation of each part of the observation; a plain observation is the part named ""."""
+    if (normaliser := observation_normaliser(model)) is None:
+        return None
+    moments = normaliser.obs_rms if isinstance(normaliser.obs_rms, dict) else {"": normaliser.obs_rms}
+    parts = {
+        key: {"mean": each.mean.tolist(), "deviation": np.sqrt(each.var + normaliser.epsilon).tolist()}
+        for key, each in moments.items()
+    }
+    return {"parts": parts, "clip": normaliser.clip_obs}
+
+
+def copy_of(observations: Any, copy: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: values[copy] for key, values in observations.items()}
+    return observations[copy]

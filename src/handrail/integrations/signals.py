@@ -1,0 +1,71 @@
+"""Read goals or collisions from the steps of someone's environment."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from handrail.errors import HandrailError
+from handrail.runs.signals import COLLISION_KEYS, GOAL_KEYS
+
+SignalSource = str | Callable[[Any, float, bool, bool, dict[str, Any]], Any] | None
+
+_USUAL_KEYS = {"goal": GOAL_KEYS, "collision": COLLISION_KEYS}
+_LASTING_KEYS = {"crashed", "cost"}  # They stay on for as long as a contact lasts.
+_VERDICT_KEY = "is_success"  # Stable-Baselines3 reads it at the end of an episode.
+
+
+class Count:
+    """One signal's running total in one episode."""
+
+    __slots__ = ("steps_on", "total", "was_on")
+
+    def __init__(self) -> None:
+        self.total, self.steps_on, self.was_on = 0, 0, False
+
+
+class Signal:
+    def __init__(self, name: str, source: SignalSource) -> None:
+        if not (source is None or isinstance(source, str) or callable(source)):
+            raise HandrailError(
+                f"{name} must be an info key or a function of (observation, reward, terminated, truncated, info), "
+                f"not {source!r}"
+            )
+        self.name = name
+        self.function = source if callable(source) else None
+        self.keys = (source,) if isinstance(source, str) else () if self.function else _USUAL_KEYS[name]
+        self.seen = self.function is not None
+
+    def count(self, count: Count, observation: Any, reward: float, ends: tuple[bool, bool], info: Any) -> None:
+        key = None if self.function else self._key_in(info)
+        if self.function:
+            value = self.function(observation, reward, *ends, info)
+        elif key is None:
+            count.was_on = False
+            return
+        else:
+            value = info[key]
+        amount = float(np.sum(value)) if isinstance(value, np.ndarray | list | tuple) else float(value or 0)
+        is_on = amount > 0
+        if key == _VERDICT_KEY:
+            count.total = int(is_on)
+        elif key in _LASTING_KEYS:
+            count.total += is_on and not count.was_on
+        elif is_on:
+            count.total += max(1, round(amount))
+        count.was_on = is_on
+        count.steps_on += is_on
+
+    @property
+    def complaint(self) -> str:
+        return (
+            f"no {self.name} signal has been seen (info has had no {' or '.join(map(repr, self.keys))}), so "
+            f"{self.name}s are recorded as unknown. If the task has them, pass {self.name}= an info key or a function"
+        )
+
+    def _key_in(self, info: Mapping[str, Any]) -> str | None:
+        for key in self.keys:
+            if key in info:
+                self.keys, self.seen = (key,), True  # Two keys for one event must not count it twice.
+                return key
+        return None
