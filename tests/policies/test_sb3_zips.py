@@ -87,7 +87,7 @@ class Swish(torch.nn.SiLU):
     [
         ("MlpPolicy", {"features_extractor_class": Doubling}, "features extractor is custom code"),
         ("MlpPolicy", {"activation_fn": Swish}, "activation function is custom code"),
-        (Negating, {}, "not from stock"),
+        (Negating, {}, "not one of the stock"),
     ],
 )
 def test_custom_code_with_stock_looking_weights_is_declined(tmp_path, policy, settings, reason):

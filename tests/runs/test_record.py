@@ -44,7 +44,7 @@ def test_another_run_is_never_overwritten(record):
     before = files_in(record)
     with pytest.raises(HandrailError, match="rate was 1 and is now 2"):
         writer(record, resume=True, rate=2)
-    with pytest.raises(HandrailError, match="--resume"):
+    with pytest.raises(HandrailError, match="resume it"):
         writer(record, rate=1)
     assert files_in(record) == before
 

@@ -1,4 +1,5 @@
 import json
+import math
 import multiprocessing
 
 import pytest
@@ -44,3 +45,15 @@ def test_a_worker_that_dies_costs_only_its_own_trial(tmp_path):
     assert list(failures) == [0]
     assert "died" in failures[0]
     assert load_run(tmp_path / "b").status == "finished"
+
+
+@pytest.mark.parametrize("stack", ["handrail", "sb3"])
+def test_the_highway_study_runs_on_either_stack(tmp_path, handrail_cli, stack):
+    small = {"steps": 150, "checkpoint_every": 1, "agent": {"hidden": [8], "learning_starts": 50}, "stack": stack}
+    flags = as_flags({**small, "world": {"name": "highway-fast", "vehicles_count": 3, "duration": 6}})
+    assert handrail_cli("study", "highway", "--out", tmp_path, "--seeds", 1, "--workers", 1, *flags)[0] == 0
+    run = load_run(tmp_path / "exponential-seed-0")
+    assert (run.status, run.probes.labels) == ("finished", [f"scenario-{number}" for number in (1, 2, 3, 4)])
+    assert (run.episodes["goals"] + run.episodes["collisions"]).min() == 1
+    assert run.episodes["epsilon"][1] == pytest.approx(math.exp(-9.2 * run.episodes["step"][0] / 150), rel=1e-5)
+    assert 'id="evolution-scenario-4"' in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -56,13 +56,12 @@ class SB3Policy(Policy):
         if not len(observations):
             return np.zeros((0, self.action_count))
         modes = {module: module.training for module in self.network.modules()}
-        training = self.network.training
         try:
+            self.network.eval()
             with torch.no_grad():
-                batch, _ = self.network.obs_to_tensor(self._as_trained(observations))  # Also sets evaluation mode.
+                batch, _ = self.network.obs_to_tensor(self._as_trained(observations))
                 return self._forward(batch).cpu().numpy().astype(np.float64)
         finally:
-            self.network.set_training_mode(training)
             for module, was_training in modes.items():
                 module.training = was_training
 

@@ -42,7 +42,7 @@ def check_destination(folder: Path, header: Header, resume: bool, shares_folder:
             raise HandrailError(f"{folder} holds a different run ({'; '.join(changes)}): choose another folder")
         if not resume:
             raise HandrailError(
-                f"{folder} already holds a run with these settings: resume it, or choose another folder"
+                f"{folder} already holds a run with these settings: resume it, or choose another"
             )
     elif not (shares_folder and folder.is_dir()):
         require_empty(folder)

@@ -52,7 +52,7 @@ def train_on_sb3(
         header,
         resume,
         landmarks,
-        goal=lambda observation, reward, terminated, truncated, info: truncated,
+        goal=lambda observation, reward, terminated, truncated, info: truncated and not terminated,
         checkpoint_every=config.checkpoint_every * _STEPS_IN_AN_EPISODE,
         checkpoint_cap_mb=config.checkpoint_cap_mb,
     )

@@ -82,13 +82,17 @@ class HandrailCallback(BaseCallback):
             self._recorder.guard(self._see_first_states)
 
     def _on_step(self) -> bool:
+        # A step late, so that a checkpoint includes the update that followed its step.
+        if self._step // self._every > self._checkpointed // self._every:
+            self._recorder.guard(self._checkpoint)
         self._step = self._offset + self.num_timesteps
         self._recorder.guard(self._record_step)
         return True
 
     def _on_training_end(self) -> None:
         self._tap.write(self.logger.name_to_value, {})  # The last update's, which are never dumped.
-        self._recorder.guard(self._checkpoint)
+        if self._step > self._checkpointed:
+            self._recorder.guard(self._checkpoint)
         self.logger.output_formats.remove(self._tap)
         self._recorder.close("finished")
 
@@ -135,8 +139,6 @@ class HandrailCallback(BaseCallback):
             self._keeper.see(copy, upcoming, starts_episode=done)
             if row:
                 self._record_episode(copy, row, info.get("episode", {}))
-        if self._step // self._every > self._checkpointed // self._every:
-            self._checkpoint()
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
         # Monitor sits under any reward wrappers, so its total is the task's own.
@@ -151,7 +153,7 @@ class HandrailCallback(BaseCallback):
 
     def _record_statistics(self, values: dict[str, float]) -> None:
         assert self._recorder.writer is not None
-        self._recorder.writer.add_scalars(self._step, {tag: values[tag] for tag in values.keys() - _AT_CHECKPOINTS})
+        self._recorder.writer.add_scalars(self._step, {tag: values[tag] for tag in values if tag not in _OURS})
 
     def _checkpoint(self) -> None:
         writer, statistics = self._recorder.writer, normalisation_statistics(self.model)
@@ -160,7 +162,7 @@ class HandrailCallback(BaseCallback):
         writer.add_checkpoint(self._step, weights, description, self._checkpoint_cap_mb)
         probes = self._keeper.probes()
         writer.set_probes(probes)
-        if self._is_measurable and self._step > self._checkpointed:
+        if self._is_measurable:
             policy = SB3Policy(self.model.policy, statistics)
             tag, measure = _MEASURES[policy.output]
             value = float(measure(policy.scores(probes.observations)).mean())
@@ -173,4 +175,4 @@ _MEASURES: dict[str, Any] = {
     "q_values": ("handrail/criticality", q_variance),
     "probabilities": ("handrail/decisiveness", decisiveness),
 }
-_AT_CHECKPOINTS = {tag for tag, _ in _MEASURES.values()}
+_OURS = {tag for tag, _ in _MEASURES.values()}  # Already in the record, at their checkpoint's own step.

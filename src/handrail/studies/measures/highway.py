@@ -59,7 +59,7 @@ MEASURES = {
         for number in range(1, 5)
     },
     "scenario_1_since_1500": Measure(
-        "Scenario 1's final criticality over that near episode 1,500",
+        "Scenario 1's final level over that near episode 1,500",
         partial(_change, scenario="scenario-1", since=1500),
     ),
     "scenario_1_peak": Measure("Episode of scenario 1's highest criticality", partial(_peak, scenario="scenario-1")),

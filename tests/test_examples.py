@@ -1,0 +1,17 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+PRINTS = {
+    "sb3_highway.py": "handrail/criticality",
+    "try_a_scenario.py": "left: safe\nidle: crash\nright: crash\nfaster: crash\nslower: safe\n",
+    "watch_gymnasium.py": "shape: (10, 4)",
+}
+
+
+@pytest.mark.parametrize("script", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.name)
+def test_the_example_runs(script, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(script, run_name="__main__")
+    assert PRINTS[script.name] in capsys.readouterr().out
