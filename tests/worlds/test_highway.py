@@ -29,7 +29,12 @@ UNUSUAL_VIEW = {
         (HighwaySettings(vehicles_count=12, vehicles_density=4, ego_spacing=1, lanes_count=3, duration=6), 60),
         (
             FastHighwaySettings(
-                lanes_count=2, vehicles_count=4, ego_spacing=0.5, duration=3, policy_frequency=2, observation=UNUSUAL_VIEW
+                lanes_count=2,
+                vehicles_count=4,
+                vehicles_density=2,
+                duration=5,
+                policy_frequency=2,
+                observation=UNUSUAL_VIEW,
             ),
             60,
         ),
@@ -45,16 +50,20 @@ def test_one_decision_matches_the_real_highway_env(settings, decisions):
         state, action = copy_state(real), int(luck.integers(5))
         state, outcome = step(state, action, state.key)
         observation, reward, terminated, truncated, _ = real.step(action)
-        misses += not np.allclose(observe(state), observation, atol=1e-3)
-        assert (outcome.reward, outcome.terminated) == (pytest.approx(reward, abs=1e-3), terminated)
-        assert outcome.truncated == outcome.goal == (truncated and not terminated)
-        np.testing.assert_array_equal(state.traffic.crashed, copy_state(real).traffic.crashed)
+        ours = [
+            *np.ravel(observe(state)),
+            outcome.reward,
+            outcome.terminated,
+            outcome.truncated,
+            *state.traffic.crashed,
+        ]
+        lasted, wrecks = truncated and not terminated, copy_state(real).traffic.crashed
+        misses += not np.allclose(ours, [*observation.ravel(), reward, terminated, lasted, *wrecks], rtol=0, atol=1e-3)
         crashes += terminated
         if terminated or truncated:
             real.reset()
     assert crashes > 0
-    # In a pile-up we push each car clear of its closest, and highway-env of the last in its list.
-    assert misses <= (0.1 * decisions if settings.traffic_collides else 0)
+    assert misses == 0
 
 
 def test_traffic_is_drawn_as_the_real_highway_env_draws_it():

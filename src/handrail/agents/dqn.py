@@ -90,14 +90,14 @@ class DQN(eqx.Module):
     ) -> tuple[DQNState, Chunk]:
         """Train until either count is reached, or for a chunk. The totals measure progress."""
         first_step, first_episode = state.step, state.schedule.episodes
-        until_step = jnp.minimum(until_step, first_step + CHUNK_STEPS)
+        last_step = jnp.minimum(until_step, first_step + CHUNK_STEPS)
         # Drawn by step number, so it makes no difference where chunks begin; and drawn at once,
         # because the generator costs more than the update when it runs a few numbers at a time.
         luck = jax.vmap(self._draw_luck, (None, 0))(state.key, first_step + jnp.arange(CHUNK_STEPS))
 
         def episode_goes_on(carry: tuple[DQNState, jax.Array, jax.Array]) -> jax.Array:
             state, ended, _ = carry
-            return ~ended & (state.step < until_step)
+            return ~ended & (state.step < last_step)
 
         def take_step(carry: tuple[DQNState, jax.Array, jax.Array]) -> Any:
             state, _, total_loss = carry
@@ -106,7 +106,7 @@ class DQN(eqx.Module):
 
         def chunk_goes_on(carry: tuple[DQNState, Episodes, jax.Array]) -> jax.Array:
             state = carry[0]
-            return (state.step < until_step) & (state.schedule.episodes < until_episode)
+            return (state.step < last_step) & (state.schedule.episodes < until_episode)
 
         def play_episode(carry: tuple[DQNState, Episodes, jax.Array]) -> Any:
             state, log, total_loss = carry

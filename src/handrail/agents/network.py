@@ -33,7 +33,7 @@ def clipped_adam(max_grad_norm: float | None) -> optax.GradientTransformation:
     def clip(gradient: optax.Updates, _: object) -> optax.Updates:
         # Dot products, which XLA runs several times as fast as Optax's sums of squares.
         length = jnp.sqrt(sum(jnp.vdot(part, part) for part in jax.tree.leaves(gradient)))
-        return jax.tree.map(lambda part: part * jnp.minimum(1, max_grad_norm / length), gradient)
+        return jax.tree.map(lambda part: part * jnp.minimum(1, (max_grad_norm or 0) / length), gradient)
 
     return optax.chain(optax.stateless(clip) if max_grad_norm else optax.identity(), optax.scale_by_adam())
 

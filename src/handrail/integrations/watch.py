@@ -92,7 +92,7 @@ class VectorWatch(_Watching, VectorWrapper):
         restarted = (options or {}).get("reset_mask", np.ones(self.num_envs, bool))  # Read first: reset removes it.
         result = self.env.reset(seed=seed, options=options)
         self._is_restarting[restarted] = False
-        for copy in np.flatnonzero(restarted):
+        for copy in np.flatnonzero(restarted).tolist():
             self._recorder.tracker.running.pop(copy, None)
         return result
 

@@ -36,7 +36,7 @@ def describe_q_network(
     layers: Iterable[tuple[Any, Any]], observation_shape: tuple[int, ...]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The weights and description from which `QNetwork` is rebuilt. Weights are [inputs, outputs]."""
-    weights = {}
+    weights: dict[str, Any] = {}
     for index, (weight, bias) in enumerate(layers):
         weights |= {f"{index}.weight": weight, f"{index}.bias": bias}
     return weights, {"kind": KIND, "activation": "relu", "observation_shape": observation_shape}

@@ -32,7 +32,9 @@ class SB3Policy(Policy):
     def __init__(self, network: Any, statistics: Mapping[str, Any] | None = None) -> None:
         self.network, self._statistics = network, statistics
         space = network.observation_space
-        self._parts = dict(sorted(space.spaces.items())) if isinstance(space, spaces.Dict) else None
+        self._parts: dict[str, Any] | None = (
+            dict(sorted(space.spaces.items())) if isinstance(space, spaces.Dict) else None
+        )
         sizes = [math.prod(part.shape) for part in (self._parts or {}).values()]
         self.observation_shape = (sum(sizes),) if self._parts else space.shape
         self._cuts = np.cumsum(sizes)[:-1]
@@ -104,7 +106,7 @@ class SB3Policy(Policy):
 
 def _channels_first(images: Any, space: spaces.Space[Any]) -> Any:
     """Stable-Baselines3 moves an image's colours to the front, where an environment has them last."""
-    shape = np.shape(images)[1:] if is_image_space(space) else ()
+    shape: Any = np.shape(images)[1:] if is_image_space(space) else ()
     if len(shape) == 3 and shape != space.shape and (shape[2], *shape[:2]) == space.shape:
         return np.moveaxis(images, 3, 1)
     return images

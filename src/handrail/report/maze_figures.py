@@ -66,7 +66,7 @@ def _slider_maps(maps: Mapping[str, MazeMaps]) -> Figure:
     columns = [f"episode_{episode}" for episode in episodes]
     top = max(float(each.exact.max()) for each in maps.values())
     shown = [(name, each, each.learned) for name, each in maps.items()]
-    solutions = {each.exact.tobytes(): (name, each) for name, each in reversed(maps.items())}
+    solutions = {each.exact.tobytes(): (name, each) for name, each in reversed(list(maps.items()))}
     for name, each in solutions.values():
         shown.append(
             ("Exact" if len(solutions) == 1 else f"Exact for {name}", each, np.tile(each.exact, (len(episodes), 1)))
@@ -175,7 +175,7 @@ def _heat_map(
     heat = (
         cells.transform_calculate(**edges)
         .mark_rect(aria=False)
-        .encode(  # type: ignore[arg-type]
+        .encode(
             *_axes(layout, "left:Q", "bottom:Q"),
             alt.X2("right:Q"),
             alt.Y2("top:Q"),

@@ -41,9 +41,7 @@ def check_destination(folder: Path, header: Header, resume: bool, shares_folder:
         if changes:
             raise HandrailError(f"{folder} holds a different run ({'; '.join(changes)}): choose another folder")
         if not resume:
-            raise HandrailError(
-                f"{folder} already holds a run with these settings: resume it, or choose another"
-            )
+            raise HandrailError(f"{folder} already holds a run with these settings: resume it, or choose another")
     elif not (shares_folder and folder.is_dir()):
         require_empty(folder)
     elif taken := [path for path in (table_path(folder, table) for table in SCHEMAS) if path.exists()]:
@@ -151,6 +149,7 @@ class RunWriter:
     def rewind_to_snapshot(self) -> dict[str, np.ndarray] | None:
         """Return the last snapshot, and drop what came after it: the trainer will write that again."""
         path = self.folder / SNAPSHOT_FILE
+        position: dict[str, Any]
         state, position = read_arrays(path) if path.exists() else (None, {"step": -1, "table_bytes": {}})
         for table in SCHEMAS:
             if table_path(self.folder, table).exists():

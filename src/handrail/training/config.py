@@ -48,7 +48,7 @@ class TrainConfig(Settings):
 
     @classmethod
     def valid_keys(cls) -> list[str]:
-        nested = {"agent": DQNSettings, "exploration": Schedule}
+        nested: dict[str, type[Settings]] = {"agent": DQNSettings, "exploration": Schedule}
         inner = [f"{table}.{key}" for table, settings in nested.items() for key in settings.model_fields]
         return [*cls.model_fields, *inner]
 

@@ -35,7 +35,7 @@ def _reset(world: World, key: jax.Array) -> tuple[Any, jax.Array]:
 
 
 @compiled()
-def _step(world: World, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, jax.Array, Outcome]:
+def _step(world: World, state: Any, action: Any, key: Any) -> tuple[Any, jax.Array, Outcome]:
     state, outcome = world.step(state, action, key)
     return state, world.observe(state), outcome
 
@@ -44,9 +44,7 @@ _reset_batch = jax.jit(jax.vmap(_reset, in_axes=(None, 0)))
 
 
 @compiled()
-def _step_batch(
-    world: World, states: Any, actions: jax.Array, restart: jax.Array, keys: jax.Array
-) -> tuple[Any, jax.Array, Outcome]:
+def _step_batch(world: World, states: Any, actions: Any, restart: Any, keys: Any) -> tuple[Any, jax.Array, Outcome]:
     def step_or_restart(state: Any, action: jax.Array, restart: jax.Array, key: jax.Array) -> Any:
         stepped, outcome = world.step(state, action, key)
         restarted = (world.reset(key), jax.tree.map(jnp.zeros_like, outcome))

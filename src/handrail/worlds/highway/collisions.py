@@ -31,7 +31,7 @@ class Contact(NamedTuple):
 
 
 def collide(traffic: Traffic, pose: Pose, settings: HighwaySettings) -> Traffic:
-    """The ego is tested against every vehicle; the others, where they can collide, against their closest."""
+    """The ego is tested against every vehicle; others, where they can collide, against the closest each way."""
     bodies, index = Body(traffic.x, traffic.y, traffic.speed, *pose), jnp.arange(len(traffic.x))
     ego = Body(*(values[EGO] for values in bodies))
     hit = _contact(bodies, ego, ego.speed, index != EGO, settings.tick_s)
@@ -40,8 +40,7 @@ def collide(traffic: Traffic, pose: Pose, settings: HighwaySettings) -> Traffic:
     reaction = Contact(hit.touches.any(), last != EGO, -hit.shove_x[last], -hit.shove_y[last])
     if settings.traffic_collides:
         pile_up = _pile_ups(bodies, settings.tick_s)
-        either = jax.tree.map(lambda new, old: jnp.where(pile_up.will_touch, new, old), pile_up, hit)
-        hit = either._replace(touches=hit.touches | pile_up.touches)
+        hit = _either(hit, pile_up, pile_up.will_touch)
     hit = jax.tree.map(lambda own, others: jnp.where(index == EGO, own, others), reaction, hit)
     return traffic._replace(
         crashed=traffic.crashed | hit.touches, doomed=hit.will_touch, shove_x=hit.shove_x, shove_y=hit.shove_y
@@ -49,13 +48,23 @@ def collide(traffic: Traffic, pose: Pose, settings: HighwaySettings) -> Traffic:
 
 
 def _pile_ups(bodies: Body, tick_s: float) -> Contact:
-    index = jnp.arange(len(bodies.x))
-    lengths_apart = jnp.abs(bodies.x[:, None] - bodies.x) * (1 / CAR_LENGTH_M)
-    widths_apart = jnp.abs(bodies.y[:, None] - bodies.y) * (1 / CAR_WIDTH_M)
+    index, dx = jnp.arange(len(bodies.x)), bodies.x[:, None] - bodies.x
+    apart = jnp.maximum(jnp.abs(dx) * (1 / CAR_LENGTH_M), jnp.abs(bodies.y[:, None] - bodies.y) * (1 / CAR_WIDTH_M))
     is_other = (index[:, None] != index) & (index[:, None] != EGO)
-    exists, nearest = closest(jnp.maximum(lengths_apart, widths_apart), is_other)
-    others = Body(*(values.at[nearest].get(mode="promise_in_bounds") for values in bodies))
-    return _contact(bodies, others, jnp.where(index < nearest, bodies.speed, others.speed), exists, tick_s)
+
+    def with_closest(on_that_side: jax.Array) -> tuple[jax.Array, Contact]:
+        exists, other = closest(apart, is_other & on_that_side)
+        others = Body(*(values.at[other].get(mode="promise_in_bounds") for values in bodies))
+        return other, _contact(bodies, others, jnp.where(index < other, bodies.speed, others.speed), exists, tick_s)
+
+    (ahead, front), (behind, rear) = with_closest(dx >= 0), with_closest(dx < 0)
+    return _either(front, rear, rear.will_touch & (~front.will_touch | (behind > ahead)))
+
+
+def _either(first: Contact, second: Contact, second_shoves: jax.Array) -> Contact:
+    """A vehicle takes one shove a tick: as in highway-env, that of the last vehicle in the list to touch it."""
+    chosen = jax.tree.map(lambda new, old: jnp.where(second_shoves, new, old), second, first)
+    return chosen._replace(touches=first.touches | second.touches)
 
 
 def _contact(a: Body, b: Body, lookahead_speed: jax.Array, applies: jax.Array, tick_s: float) -> Contact:

@@ -12,9 +12,9 @@ _EGO, _OTHER, _WRECK = (61, 200, 130), (110, 170, 240), (235, 80, 60)
 
 
 def draw_highway(traffic: Traffic, lanes: int) -> Canvas:
-    left, right = traffic.x[EGO] - _BEHIND_M, traffic.x[EGO] + _AHEAD_M
+    left, right = float(traffic.x[EGO]) - _BEHIND_M, float(traffic.x[EGO]) + _AHEAD_M
     edges = (np.arange(lanes + 1) - 0.5) * LANE_WIDTH_M
-    canvas = Canvas(float(left), float(right), edges[0] - _VERGE_M, edges[-1] + _VERGE_M, 960, _GRASS)
+    canvas = Canvas(left, right, edges[0] - _VERGE_M, edges[-1] + _VERGE_M, 960, _GRASS)
     canvas.box([(left + right) / 2, edges.mean()], [right - left, lanes * LANE_WIDTH_M + 1], _ASPHALT)
     for y in edges[[0, -1]]:
         canvas.line([[left, y], [right, y]], _PAINT, 2)

@@ -1,0 +1,34 @@
+"""What the benchmarks share: one core, and contenders that take turns so that noise falls on all alike."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+from handrail.training.cores import use_one_core
+
+ROUNDS = 5
+
+
+def pin_to_one_core() -> None:
+    use_one_core()
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = ROUNDS) -> None:
+    """Each contender does some steps and returns how many. The first call warms up; the first name is the peer."""
+    rates: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds + 1):
+        for name, contender in contenders.items():
+            began = time.perf_counter()
+            rates[name].append(contender() / (time.perf_counter() - began))
+    peer = next(iter(rates.values()))[1:]
+    print(title)
+    for name, (_, *timed) in rates.items():
+        ratios = [ours / theirs for ours, theirs in zip(timed, peer, strict=True)]
+        print(
+            f"  {name:<34}{statistics.median(timed):>12,.1f} steps/s"
+            f"{statistics.median(ratios):>9.3f} times ({min(ratios):.3f} to {max(ratios):.3f})",
+            flush=True,
+        )
