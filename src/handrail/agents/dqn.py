@@ -118,7 +118,7 @@ class DQN(eqx.Module):
 
             progress = jnp.maximum(state.step / total_steps, (state.schedule.episodes + 1) / total_episodes)
             restarted = (
-                self.world.reset(luck.reset_key[state.step - first_step - 1]),
+                self.world.restart(state.world, luck.reset_key[state.step - first_step - 1]),
                 empty_tally(len(self.world.action_names)),
                 self.schedule.advance(state.schedule, state.tally.reward, progress, jnp),
             )

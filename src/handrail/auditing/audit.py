@@ -56,6 +56,8 @@ def _probe_checkpoints(run: Run, source: ProbeSource) -> tuple[ProbedValues | No
         checkpoint = run.checkpoints[int(index)]
         try:
             policy = load_policy(checkpoint.path)
+            if policy.why_no_scores:
+                raise HandrailError(f"{checkpoint.path.name} has no criticality: {policy.why_no_scores}")
         except HandrailError as error:
             problems.append(str(error))
             continue

@@ -9,7 +9,7 @@ def train(
     *,
     world: str,
     out: Path,
-    agent: str = "dqn",
+    agent: str | None = None,
     steps: int | None = None,
     seed: int = 0,
     overrides: Overrides = (),
@@ -20,11 +20,11 @@ def train(
     Parameters
     ----------
     world
-        The world to train in: cliff-maze, highway or highway-fast.
+        The world to train in: cliff-maze, highway, highway-fast, push-block, hallway or pyramids.
     out
         A new folder for the run's record.
     agent
-        The learner: dqn.
+        The learner: dqn or ppo. The default is dqn in the maze and on the highway, and ppo in the arenas.
     steps
         Stop after this many steps. The default is the paper's length for the world.
     seed
@@ -42,8 +42,10 @@ def train(
     from handrail.training import loop
     from handrail.training.config import resolve_config
 
-    flags = {"world": world, "agent": agent, "seed": seed} | ({} if steps is None else {"steps": steps})
-    config = resolve_config(flags, parse_overrides(overrides))
+    flags = {"world": world, "agent": agent, "seed": seed, "steps": steps}
+    config = resolve_config(
+        {key: value for key, value in flags.items() if value is not None}, parse_overrides(overrides)
+    )
     with progress_bars({out.name: 1}) as show:
         loop.train(config, out, resume, on_progress=lambda fraction: show(out.name, fraction))
     print_audit(audit_run(read_record(out)))

@@ -23,13 +23,13 @@ class QNetwork(Policy):
     def has_finite_weights(self) -> bool:
         return all(np.isfinite(array).all() for layer in self._layers for array in layer)
 
-    def _evaluate(self, observations: np.ndarray) -> np.ndarray:
+    def _evaluate(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = observations.reshape(len(observations), math.prod(self.observation_shape)).astype(np.float64)
         *hidden, (last_weight, last_bias) = self._layers
         with np.errstate(invalid="ignore", over="ignore"):  # A diverged network is a finding, not a fault.
             for weight, bias in hidden:
                 values = np.maximum(values @ weight + bias, 0)
-            return values @ last_weight + last_bias
+            return values @ last_weight + last_bias, memory
 
 
 def describe_q_network(

@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from handrail.errors import HandrailError
 
@@ -14,12 +15,21 @@ Output = Literal["q_values", "probabilities"]
 _BATCH_VALUES = 1_000_000
 
 
+class Choice(NamedTuple):
+    actions: np.ndarray
+    scores: np.ndarray | None
+    memory: np.ndarray
+
+
 class Policy(ABC):
     """Observations in; action values or action probabilities out, as `output` says."""
 
     output: Output
     observation_shape: tuple[int, ...]
     action_count: int
+    memory_size = 0
+    """Above 0 it is recurrent. Asked about lone states, it answers as at the start of an episode."""
+    why_no_scores: str | None = None
 
     def q_values(self, observations: Any) -> np.ndarray:
         """[batch, *observation_shape] to [batch, actions]."""
@@ -35,9 +45,33 @@ class Policy(ABC):
 
     def scores(self, observations: Any) -> np.ndarray:
         """Whichever of the two this policy has."""
+        if self.why_no_scores:
+            raise HandrailError(f"this policy's choices cannot be scored: {self.why_no_scores}")
         batch = self.fit(observations)
         pieces = np.array_split(batch, max(1, min(len(batch), batch.size // _BATCH_VALUES)))
-        return np.concatenate([self._evaluate(piece) for piece in pieces])
+        return np.concatenate([self._evaluate(piece, self.blank_memory(len(piece)))[0] for piece in pieces])
+
+    def blank_memory(self, count: int) -> np.ndarray:
+        return np.zeros((count, self.memory_size), np.float32)
+
+    def choose(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
+        """Actions in `space`: the best ones or, with `luck`, drawn from the policy's probabilities."""
+        scores, memory = self._evaluate(self.fit(observations), memory)
+        actions = scores.argmax(axis=1)
+        if luck is not None:
+            if self.output != "probabilities":
+                raise HandrailError("a Q policy has no probabilities to sample from")
+            actions = (scores.cumsum(axis=1)[:, :-1] <= luck.random((len(scores), 1))).sum(axis=1)
+        return Choice(actions + getattr(space, "start", 0), scores, memory)
+
+    @property
+    def actions(self) -> str:
+        """Its action space, in the words of `describe_actions`."""
+        return f"{self.action_count} actions"
+
+    @property
+    def is_stochastic(self) -> bool:
+        return self.output == "probabilities"
 
     def fit(self, observations: Any) -> np.ndarray:
         """A batch in this policy's shape. Only flattening is undone: a transposed table would be misread."""
@@ -59,7 +93,16 @@ class Policy(ABC):
     def has_finite_weights(self) -> bool: ...
 
     @abstractmethod
-    def _evaluate(self, observations: np.ndarray) -> np.ndarray: ...
+    def _evaluate(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Scores, and the memory after this step."""
+
+
+def describe_actions(space: Any) -> str:
+    if isinstance(space, spaces.Discrete):
+        return f"{space.n} actions"
+    if isinstance(space, spaces.MultiDiscrete):
+        return f"branches of {space.nvec.tolist()} actions"
+    return f"{'continuous' if isinstance(space, spaces.Box) else type(space).__name__} actions of shape {list(space.shape or ())}"
 
 
 def flatten_parts(parts: Mapping[str, Any], batched: bool = True) -> np.ndarray:

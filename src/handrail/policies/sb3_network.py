@@ -17,7 +17,7 @@ from stable_baselines3.sac.policies import SACPolicy
 from stable_baselines3.td3.policies import TD3Policy
 
 from handrail.errors import HandrailError, first_line
-from handrail.policies.sb3_policy import SB3Policy, why_unmeasurable
+from handrail.policies.sb3_policy import SB3Policy
 from handrail.policies.sb3_spaces import class_name, rebuild_space
 from handrail.policies.sb3_zip import KIND, without_pickle
 
@@ -53,8 +53,6 @@ def rebuild_policy(
         _check_size(settings, weights)
         with torch.random.fork_rng(devices=[]):  # Building draws initial weights; the caller's stream stays put.
             network = _STOCK_POLICIES[module](observations, actions, lambda _: 0.0, **settings)
-        if reason := why_unmeasurable(network):
-            raise HandrailError(reason)
         network.load_state_dict({name: torch.as_tensor(weight) for name, weight in weights.items()})
     except HandrailError:
         raise

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 
 from handrail.errors import HandrailError
-from handrail.policies.policy import Policy
+from handrail.policies.policy import Choice, Policy, describe_actions
 
 SAMPLED_ACTIONS = 32
 """With continuous actions, the critic is asked about this many, drawn uniformly and always the same."""
@@ -40,6 +40,7 @@ class SB3Policy(Policy):
         self._cuts = np.cumsum(sizes)[:-1]
         self.output = "probabilities" if hasattr(network, "action_net") else "q_values"
         self.action_count = int(getattr(network.action_space, "n", SAMPLED_ACTIONS))
+        self.why_no_scores = why_unmeasurable(network)
 
     @property
     def has_finite_weights(self) -> bool:
@@ -54,15 +55,32 @@ class SB3Policy(Policy):
             observations = {key: _channels_first(observations[key], part) for key, part in self._parts.items()}
         return super().fit(observations)
 
-    def _evaluate(self, observations: np.ndarray) -> np.ndarray:
+    @property
+    def actions(self) -> str:
+        return describe_actions(self.network.action_space)
+
+    @property
+    def is_stochastic(self) -> bool:
+        return super().is_stochastic or hasattr(getattr(self.network, "actor", None), "log_std")
+
+    def choose(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
+        if isinstance(space, spaces.Discrete):
+            return super().choose(observations, memory, space, luck)
+        self.network.action_space = space  # A zip's own bounds are pickled, and `predict` scales to them.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0 if luck is None else luck.integers(2**31))
+            actions, _ = self.network.predict(self._as_trained(self.fit(observations)), deterministic=luck is None)
+        return Choice(actions, None if self.why_no_scores else self.scores(observations), memory)
+
+    def _evaluate(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not len(observations):
-            return np.zeros((0, self.action_count))
+            return np.zeros((0, self.action_count)), memory
         modes = {module: module.training for module in self.network.modules()}
         try:
             self.network.eval()
             with torch.no_grad():
                 batch, _ = self.network.obs_to_tensor(self._as_trained(observations))
-                return self._forward(batch).cpu().numpy().astype(np.float64)
+                return self._forward(batch).cpu().numpy().astype(np.float64), memory
         finally:
             for module, was_training in modes.items():
                 module.training = was_training

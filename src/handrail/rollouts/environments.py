@@ -11,6 +11,7 @@ import gymnasium
 
 from handrail.errors import HandrailError, first_line
 from handrail.policies import Policy
+from handrail.policies.policy import describe_actions
 from handrail.worlds.registration import GYMNASIUM_IDS
 
 
@@ -34,16 +35,15 @@ def make_environment(name: str) -> gymnasium.Env[Any, Any]:
     return environment
 
 
-def check_fit(policy: Policy, environment: gymnasium.Env[Any, Any]) -> None:
-    observations, actions = environment.observation_space, environment.action_space
+def check_fit(policy: Policy, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> None:
     try:
         policy.fit_one(deepcopy(observations).sample())  # A copy, to leave the space's generator alone.
-        fits = getattr(actions, "n", None) == policy.action_count
-    except HandrailError:
+        fits = describe_actions(actions) == policy.actions
+    except ValueError:
         fits = False
     if not fits:
+        shape = observations if observations.shape is None else list(observations.shape)
         raise HandrailError(
-            f"the policy has observations of shape {list(policy.observation_shape)} and {policy.action_count} "
-            f"actions, but the environment has {list(observations.shape or ())} and "
-            f"{getattr(actions, 'n', 'continuous')} actions"
+            f"the policy has observations of shape {list(policy.observation_shape)} and {policy.actions}, "
+            f"but the environment has {shape} and {describe_actions(actions)}"
         )

@@ -24,8 +24,9 @@ _EPSILONS = (0.0, 0.3, 1.0, 0.3)
 
 def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: int = 0) -> Probes:
     """States just before collisions, ranked against visited ones; or, with no collisions, the visited ones."""
-    check_fit(policy, environment)
-    generator = np.random.default_rng(seed)
+    check_fit(policy, environment.observation_space, environment.action_space)
+    generator, actions = np.random.default_rng(seed), environment.action_space
+    actions.seed(seed)
     visited: list[np.ndarray] = []
     before_collisions: list[np.ndarray] = []
     deadline = time.monotonic() + MAX_SECONDS
@@ -38,11 +39,12 @@ def collect_probes(policy: Policy, environment: gymnasium.Env[Any, Any], seed: i
     while not has_enough():
         observation, _ = environment.reset(seed=int(generator.integers(2**31)))
         epsilon, first, was_colliding = next(epsilons), len(visited), False
+        memory = policy.blank_memory(1)
         for _ in range(_MAX_EPISODE_STEPS):
             visited.append(policy.fit_one(observation))
-            explores = generator.random() < epsilon
-            action = generator.integers(policy.action_count) if explores else policy.scores([visited[-1]]).argmax()
-            observation, _, terminated, truncated, info = environment.step(int(action))
+            (action,), _, memory = policy.choose([visited[-1]], memory, actions, None)
+            action = actions.sample() if generator.random() < epsilon else action
+            observation, _, terminated, truncated, info = environment.step(action if np.ndim(action) else int(action))
             if reports_collision(info) and not was_colliding:
                 before_collisions += visited[max(first, len(visited) - STATES_BEFORE_COLLISION) :]
             was_colliding = reports_collision(info)

@@ -37,6 +37,8 @@ class Header(BaseModel):
     versions: dict[str, str] = {}
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "running"
+    wall_seconds: float = 0.0
+    cpu_seconds: float = 0.0
 
 
 def package_versions(*packages: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Writing a record, so that it can be read, or its writer killed, at any moment."""
 
 import os
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from types import TracebackType
@@ -79,6 +80,7 @@ class RunWriter:
         self.header = read_header(folder) if resume and is_record(folder) else header
         for table in SCHEMAS:
             drop_unfinished_row(table_path(folder, table))
+        self._clocks: dict[str, float] = {}
         self.set_status("running")
 
     def __enter__(self) -> Self:
@@ -94,7 +96,12 @@ class RunWriter:
             self._lock.release()
 
     def set_status(self, status: Status) -> None:
-        self.header = self.header.model_copy(update={"status": status})
+        clocks = {"wall_seconds": time.monotonic(), "cpu_seconds": time.process_time()}
+        spent = {
+            name: round(getattr(self.header, name) + now - self._clocks.get(name, now), 3)
+            for name, now in clocks.items()
+        }
+        self.header, self._clocks = self.header.model_copy(update={"status": status, **spent}), clocks
         write_header(self.folder, self.header)
 
     def add_episodes(self, columns: Mapping[str, Any]) -> None:

@@ -5,39 +5,20 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from handrail.agents.settings import DQNSettings
-from handrail.errors import HandrailError
+from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings
+from handrail.errors import HandrailError, nearest
 from handrail.exploration import Schedule
-from handrail.settings import Settings, Table, merge, named
+from handrail.settings import Settings, merge, named
+from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS
 from handrail.worlds.catalog import WorldSettings, settings_class
 from handrail.worlds.highway.settings import HighwaySettings
 
 UNLIMITED = 2**31 - 2**20  # Counts are 32-bit inside the compiled loop, which looks a chunk ahead.
 
-# The papers' settings for each world, where they differ from the fields' own defaults.
-_HIGHWAY: Table = {
-    "steps": 50_000,
-    # The DQN of highway-env's documentation, with Stable-Baselines3's gradient clipping.
-    "agent": {
-        "hidden": [256, 256],
-        "learning_rate": 5e-4,
-        "discount": 0.8,
-        "batch_size": 32,
-        "replay_size": 15_000,
-        "learning_starts": 200,
-        "target_every": 50,
-        "max_grad_norm": 10,
-    },
-    "exploration": {"start": 1.0, "rate": 9.2},
-}
-_WORLD_DEFAULTS: dict[str, Table] = {"cliff-maze": {"episodes": 2000}, "highway": _HIGHWAY, "highway-fast": _HIGHWAY}
-_HIGHWAY_ADAPTIVE: Table = {"decay": 0.987, "warmup": 50, "rate": None}
-_ADAPTIVE_DEFAULTS = {"cliff-maze": {"decay": 0.99}, "highway": _HIGHWAY_ADAPTIVE, "highway-fast": _HIGHWAY_ADAPTIVE}
-
 
 class TrainConfig(Settings):
     world: WorldSettings
-    agent: DQNSettings = DQNSettings()
+    agent: AgentSettings = DQNSettings()
     exploration: Schedule = Schedule()
     stack: Literal["handrail", "sb3"] = Field("handrail", description="sb3: Stable-Baselines3 on the real highway-env.")
     seed: int = Field(0, ge=0, lt=2**31)
@@ -48,15 +29,21 @@ class TrainConfig(Settings):
 
     @classmethod
     def valid_keys(cls) -> list[str]:
-        nested: dict[str, type[Settings]] = {"agent": DQNSettings, "exploration": Schedule}
-        inner = [f"{table}.{key}" for table, settings in nested.items() for key in settings.model_fields]
+        nested: list[tuple[str, type[Settings]]] = [
+            ("agent", DQNSettings),
+            ("agent", PPOSettings),
+            ("agent.curiosity", CuriositySettings),
+            ("exploration", Schedule),
+        ]
+        inner = [f"{table}.{key}" for table, settings in nested for key in settings.model_fields]
         return [*cls.model_fields, *inner]
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("set steps or episodes, so that training ends")
-        if self.stack == "sb3" and (not isinstance(self.world, HighwaySettings) or self.episodes or self.agent.double):
+        is_plain_dqn = isinstance(self.agent, DQNSettings) and not self.agent.double
+        if self.stack == "sb3" and not (is_plain_dqn and isinstance(self.world, HighwaySettings) and not self.episodes):
             raise ValueError("the sb3 stack trains plain DQN on a highway, for a number of steps")
         return self
 
@@ -70,18 +57,28 @@ def resolve_config(*tables: Mapping[str, Any]) -> TrainConfig:
     given.update({key: named(given[key]) for key in ("world", "agent", "exploration") if key in given})
     world = given.get("world")
     if not isinstance(world, Mapping) or "name" not in world:
-        TrainConfig.from_table(
-            {**given, "world": {"name": "cliff-maze"}, "steps": 1}
-        )  # A misspelt key is the likelier cause.
+        # A misspelt key is the likelier cause.
+        TrainConfig.from_table({**given, "world": {"name": "cliff-maze"}, "agent": {"name": "dqn"}, "steps": 1})
         raise HandrailError('name a world, as in world = "cliff-maze"')
     settings_class(world["name"])
 
-    defaults = dict(_WORLD_DEFAULTS[world["name"]])
+    by_agent, agent = RUN_DEFAULTS[world["name"]], given.get("agent", {})
+    agent_name = agent.get("name", next(iter(by_agent))) if isinstance(agent, Mapping) else agent
+    if not isinstance(agent_name, str) or agent_name not in AGENTS:
+        raise HandrailError(
+            f"unknown agent {agent_name!r}; the nearest is {nearest(str(agent_name), AGENTS)!r} of {', '.join(AGENTS)}"
+        )
+    if agent_name == "ppo" and "exploration" in given:
+        raise HandrailError(
+            "exploration sets DQN's epsilon, and PPO has none: see agent.entropy_weight and agent.curiosity"
+        )
+
+    defaults = merge({"agent": {"name": agent_name}}, by_agent[agent_name])
     if given.get("steps") or given.get("episodes"):
         defaults.update(steps=None, episodes=None)
     exploration = given.get("exploration")
     if isinstance(exploration, Mapping) and exploration.get("name") == "adaptive":
-        defaults = merge(defaults, {"exploration": _ADAPTIVE_DEFAULTS[world["name"]]})
+        defaults = merge(defaults, {"exploration": ADAPTIVE_DEFAULTS[world["name"]]})
     elif isinstance(exploration, Mapping) and "decay" in exploration:
         defaults = merge(defaults, {"exploration": {"rate": None}})  # A default rate would silently win.
     return TrainConfig.from_table(merge(defaults, given))

@@ -8,6 +8,7 @@ import gymnasium
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import BaseCallback
 
+from handrail.agents.settings import DQNSettings
 from handrail.errors import HandrailError
 from handrail.integrations.sb3.callback import HandrailCallback
 from handrail.integrations.sb3.exploration import EpsilonSchedule
@@ -66,6 +67,7 @@ def train_on_sb3(
 
 def matching_dqn(config: TrainConfig, environment: gymnasium.Env[Any, Any]) -> DQN:
     agent = config.agent
+    assert isinstance(agent, DQNSettings)
     return DQN(
         "MlpPolicy",
         environment,

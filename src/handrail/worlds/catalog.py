@@ -1,21 +1,19 @@
 """Every world's settings, by name."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
 from handrail.errors import HandrailError, nearest
+from handrail.worlds.arenas.settings import HallwaySettings, PushBlockSettings, PyramidsSettings
 from handrail.worlds.highway.settings import FastHighwaySettings, HighwaySettings
 from handrail.worlds.maze.layout import MazeLayout
 
-WorldSettings = Annotated[MazeLayout | HighwaySettings | FastHighwaySettings, Field(discriminator="name")]
+_AnyWorld = MazeLayout | HighwaySettings | FastHighwaySettings | PushBlockSettings | HallwaySettings | PyramidsSettings
 
-WORLDS: dict[str, type[WorldSettings]] = {
-    "cliff-maze": MazeLayout,
-    "highway": HighwaySettings,
-    "highway-fast": FastHighwaySettings,
-}
+WorldSettings = Annotated[_AnyWorld, Field(discriminator="name")]
+WORLDS: dict[str, type[WorldSettings]] = {kind.model_fields["name"].default: kind for kind in get_args(_AnyWorld)}
 
 
 def settings_class(name: Any) -> type[WorldSettings]:

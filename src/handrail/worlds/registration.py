@@ -2,11 +2,9 @@
 
 import gymnasium
 
-GYMNASIUM_IDS = {
-    "cliff-maze": "handrail/CliffMaze-v0",
-    "highway": "handrail/Highway-v0",
-    "highway-fast": "handrail/HighwayFast-v0",
-}
+_NAMES = ("cliff-maze", "highway", "highway-fast", "push-block", "hallway", "pyramids")
+
+GYMNASIUM_IDS = {name: f"handrail/{name.title().replace('-', '')}-v0" for name in _NAMES}
 
 
 def register_worlds() -> None:

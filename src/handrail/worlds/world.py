@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     truncated: jax.Array
     goal: jax.Array
     collision: jax.Array
+    contact_s: Any = 0.0
 
 
 class Landmarks(NamedTuple):
@@ -42,14 +43,31 @@ class World(eqx.Module):
     def observation_range(self) -> tuple[float, float]:
         return -1.0, 1.0
 
+    @property
+    @abstractmethod
+    def step_seconds(self) -> float:
+        """The simulated time that one decision takes."""
+
     @abstractmethod
     def reset(self, key: jax.Array) -> Any: ...
+
+    def restart(self, state: Any, key: jax.Array) -> Any:
+        """The next episode, for a world in which something carries over from the last."""
+        return self.reset(key)
 
     @abstractmethod
     def step(self, state: Any, action: jax.Array, key: jax.Array) -> tuple[Any, Outcome]: ...
 
     @abstractmethod
     def observe(self, state: Any) -> jax.Array: ...
+
+    @abstractmethod
+    def position(self, state: Any) -> jax.Array:
+        """Where the agent is, in the coordinates of `draw`."""
+
+    def extra_info(self, state: Any, outcome: Outcome) -> dict[str, Any]:
+        """What a Gymnasium step reports besides goals and collisions."""
+        return {}
 
     @abstractmethod
     def draw(self, state: Any) -> Canvas: ...

@@ -51,6 +51,10 @@ class Highway(World):
     def observation_range(self) -> tuple[float, float]:
         return -np.inf, np.inf  # As highway-env declares it: Stable-Baselines3 compares spaces on loading.
 
+    @property
+    def step_seconds(self) -> float:
+        return 1 / self.settings.policy_frequency
+
     def reset(self, key: jax.Array) -> HighwayState:
         return HighwayState(draw_traffic(self.settings, key), jnp.int32(0), key)
 
@@ -87,6 +91,9 @@ class Highway(World):
         if self.settings.observation.order == "shuffled":
             return rows.at[1:].set(jax.random.permutation(state.key, rows[1:]))
         return rows
+
+    def position(self, state: HighwayState) -> jax.Array:
+        return jnp.stack([state.traffic.x[EGO], state.traffic.y[EGO]])
 
     def draw(self, state: HighwayState) -> Canvas:
         return draw_highway(jax.device_get(state.traffic), self.settings.lanes_count)

@@ -37,6 +37,10 @@ class CliffMaze(World):
     def observation_shape(self) -> tuple[int, ...]:
         return (2,)
 
+    @property
+    def step_seconds(self) -> float:
+        return 0.1  # The paper's maze has no clock. This is the arenas' pace.
+
     def reset(self, key: jax.Array) -> MazeState:
         position = jnp.asarray(self.layout.start, jnp.float32)
         if jitter := self.layout.start_jitter:
@@ -63,6 +67,9 @@ class CliffMaze(World):
 
     def observe(self, state: MazeState) -> jax.Array:
         return jnp.clip(self.layout.scale(state.position), -1, 1)
+
+    def position(self, state: MazeState) -> jax.Array:
+        return state.position
 
     def draw(self, state: MazeState) -> Canvas:
         return draw_maze(self.layout, np.asarray(state.position))

@@ -1,0 +1,1 @@
+"""PPO with memory and curiosity, as Unity ML-Agents runs it."""

@@ -1,0 +1,53 @@
+"""DQN's chunks as rows of the record."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from handrail.agents.dqn import DQN, DQNState
+from handrail.agents.replay import unpack
+from handrail.agents.settings import DQNSettings
+from handrail.policies.mlp import describe_q_network
+from handrail.training.config import UNLIMITED, TrainConfig
+from handrail.training.trainer import Chunk, how_they_ended
+from handrail.worlds.world import World
+
+_VISITED_STATES = 256
+
+
+class DQNTrainer:
+    def __init__(self, config: TrainConfig, world: World) -> None:
+        assert isinstance(config.agent, DQNSettings)
+        self._config, self._world = config, world
+        self._agent = DQN(world, config.agent, config.exploration)
+
+    def initial_state(self) -> DQNState:
+        return self._agent.initial_state(self._config.seed)
+
+    def advance(self, state: DQNState) -> tuple[DQNState, Chunk]:
+        config, world = self._config, self._world
+        total_steps, total_episodes = config.steps or UNLIMITED, config.episodes or UNLIMITED
+        next_checkpoint = (self.counts(state)[1] // config.checkpoint_every + 1) * config.checkpoint_every
+        state, chunk = self._agent.advance(
+            state, total_steps, min(next_checkpoint, total_episodes), total_steps, total_episodes
+        )
+        chunk = jax.device_get(chunk)
+        step, epsilon, tally = jax.tree.map(lambda column: column[: chunk.episode_count], chunk.episodes)
+        columns = {name: getattr(tally, name) for name in ("reward", "length", "goals", "collisions")}
+        columns |= {"step": step, "epsilon": epsilon, **how_they_ended(tally.terminated)}
+        if world.has_region:
+            columns["region_visits"] = tally.region_actions.sum(axis=1)
+            columns |= {f"region_{name}": tally.region_actions[:, i] for i, name in enumerate(world.action_names)}
+        return state, Chunk(columns, {"train/loss": float(chunk.mean_loss)})
+
+    def counts(self, state: DQNState) -> tuple[int, int]:
+        return int(state.step), int(state.schedule.episodes)
+
+    def checkpoint(self, state: DQNState) -> tuple[dict[str, Any], dict[str, Any]]:
+        return describe_q_network(state.learner.online, self._world.observation_shape)
+
+    def visited(self, state: DQNState) -> np.ndarray:
+        replay, step = state.learner.replay, int(state.step)
+        rows = (step - 1 - np.arange(_VISITED_STATES) % min(step, len(replay))) % len(replay)
+        return np.asarray(unpack(np.asarray(replay[rows])).observation)  # type: ignore[arg-type]

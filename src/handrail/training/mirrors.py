@@ -1,0 +1,42 @@
+"""A record's statistics again, for other tools: TensorBoard's events, and a CSV with a column for each."""
+
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
+
+from handrail.runs.files import write_atomically
+from handrail.runs.tables import read_rows
+
+EVENTS_FILE = "tensorboard/events.out.tfevents.handrail"
+WIDE_FILE = "statistics.csv"
+
+
+class Mirrors:
+    """Both are rebuilt from the record, so a resumed run leaves no overlapping steps."""
+
+    def __init__(self, record: Path) -> None:
+        self._record = record
+        (record / EVENTS_FILE).parent.mkdir(exist_ok=True)
+        self._events = RecordWriter(str((record / EVENTS_FILE).absolute()))
+        self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
+        for tag, step, value in read_rows(record, "scalars").iter_rows():
+            self.add(step, {tag: value})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._events.close()
+        if len(scalars := read_rows(self._record, "scalars")):
+            wide = scalars.pivot("tag", index="step", values="value", aggregate_function="last")
+            write_atomically(self._record / WIDE_FILE, wide.write_csv().encode())
+
+    def add(self, step: int, scalars: Mapping[str, float]) -> None:
+        values = [{"tag": tag, "simple_value": value} for tag, value in scalars.items()]
+        self._events.write(Event(wall_time=time.time(), step=step, summary={"value": values}).SerializeToString())
+        self._events.flush()

@@ -1,0 +1,67 @@
+"""PPO's updates as rows of the record. Statistics go under ML-Agents' names."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from handrail.agents.ppo.agent import PPO, PPOState, Update
+from handrail.agents.settings import PPOSettings
+from handrail.measures.behaviour import gc_ratio
+from handrail.policies.actor import describe_actor
+from handrail.training.config import TrainConfig
+from handrail.training.trainer import Chunk, how_they_ended
+from handrail.worlds.world import World
+
+
+class PPOTrainer:
+    def __init__(self, config: TrainConfig, world: World) -> None:
+        assert isinstance(config.agent, PPOSettings)
+        self._config, self._settings, self._world = config, config.agent, world
+        self._agent = PPO(world, config.agent)
+
+    def initial_state(self) -> PPOState:
+        return self._agent.initial_state(self._config.seed)
+
+    def advance(self, state: PPOState) -> tuple[PPOState, Chunk]:
+        first_step, updates = int(state.step), list[Update]()
+        wanted = max(1, round(self._settings.summary_every / self._settings.buffer_size))
+        while len(updates) < wanted and (progress := self._config.progress(*self.counts(state))) < 1:
+            state, update = self._agent.advance(state, progress)
+            updates.append(jax.device_get(update))
+        totals, ended, terminated, statistics = jax.tree.map(lambda *parts: np.ravel(parts), *updates)
+
+        episodes = {name: column[ended] for name, column in totals._asdict().items()}
+        episodes |= {"step": first_step + 1 + np.flatnonzero(ended), **how_they_ended(terminated[ended])}
+        if not self._settings.curiosity.strength:
+            del episodes["curiosity_reward"]
+        scalars = _of_episodes(episodes) if ended.any() else {}
+        return state, Chunk(episodes, scalars | {tag: float(values.mean()) for tag, values in statistics.items()})
+
+    def counts(self, state: PPOState) -> tuple[int, int]:
+        return int(state.step), int(state.episodes)
+
+    def checkpoint(self, state: PPOState) -> tuple[dict[str, Any], dict[str, Any]]:
+        return describe_actor(*state.weights.actor, self._world.observation_shape)
+
+    def visited(self, state: PPOState) -> np.ndarray:
+        return np.asarray(_observe_all(self._world, state.worlds))
+
+
+_observe_all = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(None, 0)))
+
+
+def _of_episodes(episodes: dict[str, np.ndarray]) -> dict[str, float]:
+    goals, collisions = episodes["goals"], episodes["collisions"]
+    statistics = {
+        "Environment/Cumulative Reward": episodes["reward"].mean(),
+        "Environment/Reward Deviation": episodes["reward"].std(),
+        "Environment/Episode Length": episodes["length"].mean(),
+        "Handrail/Goals": goals.mean(),
+        "Handrail/Collisions": collisions.mean(),
+    }
+    if goals.any() or collisions.any():
+        statistics["Handrail/GC Ratio"] = gc_ratio(goals.sum(), collisions.sum())
+    if "curiosity_reward" in episodes:
+        statistics["Policy/Curiosity Reward"] = episodes["curiosity_reward"].mean()
+    return {tag: float(value) for tag, value in statistics.items()}
