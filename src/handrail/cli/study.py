@@ -20,7 +20,7 @@ def study(
     Parameters
     ----------
     name
-        A built-in study (cliff-maze, forgetting, highway) or your own TOML file.
+        A built-in study (cliff-maze, forgetting, highway, arenas) or your own TOML file.
     out
         The folder for the report, the results and the runs. The default is runs/NAME.
     seeds

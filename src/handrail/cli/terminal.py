@@ -18,6 +18,7 @@ from handrail.auditing import RunAudit
 from handrail.measures.intervals import short_number
 
 if TYPE_CHECKING:
+    from handrail.rollouts.play_summary import PlaySummary
     from handrail.studies.results import StudyResult
 
 _MAX_TIMELINE_ROWS = 12
@@ -93,6 +94,30 @@ def _timeline_table(timeline: pl.DataFrame) -> Table:
     for row in timeline.gather_every(every, offset=(len(timeline) - 1) % every).iter_rows(named=True):
         table.add_row(*("" if row[name] is None else _TIMELINE_COLUMNS[name][1](row[name]) for name in names))
     return table
+
+
+def print_play(summary: "PlaySummary", video: Path | None) -> None:
+    console, count = _console(), len(summary.completed)
+    time = f" in {short_number(summary.seconds)} simulated seconds" if summary.seconds else ""
+    runs = f", over {summary.runs} runs" if summary.runs > 1 else ""
+    console.print(f"{count:,} episode{'s' * (count != 1)} completed{time}{runs}. Brackets are 95% intervals.")
+    table = Table("", "Total", "A minute", "Share of episodes", box=box.SIMPLE_HEAD)
+    for name in ("goals", "collisions"):
+        total = f"{summary.counts[name].sum():,}" if name in summary.counts else "unknown"
+        table.add_row(
+            name.capitalize(), total, str(summary.per_minute(name) or ""), str(summary.share_of_episodes(name) or "")
+        )
+    console.print(table)
+    over_runs = f"; mean over runs {summary.gc_ratio_over_runs}" if summary.runs > 1 else ""
+    console.print(
+        f"GC ratio: {summary.gc_ratio}{over_runs}" if summary.gc_ratio else "GC ratio: no evidence", style="bold"
+    )
+    console.print(f"Mean episode reward: {summary.mean_episode_reward or 'no episode ended'}")
+    for name in ("goal", "collision"):
+        if f"{name}s" not in summary.counts:
+            console.print(f"The environment reported no {name}s. If it has them, name their info key with --{name}.")
+    if video:
+        console.print(f"Video: {video}", soft_wrap=True)
 
 
 def print_study(result: "StudyResult", report: Path) -> None:

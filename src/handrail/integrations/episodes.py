@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from handrail.integrations.signals import Count, Signal, SignalSource
 from handrail.measures.behaviour import episode_behaviour
+from handrail.rollouts.signals import Count, Signal, SignalSource
 
 # These bound the memory of an endless episode, and the time that an image costs.
 BEHAVIOUR_STEPS = 2048

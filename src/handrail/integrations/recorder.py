@@ -9,7 +9,7 @@ from typing import Any
 
 from handrail.errors import HandrailWarning, first_line
 from handrail.integrations.episodes import EpisodeTracker
-from handrail.integrations.signals import SignalSource
+from handrail.rollouts.signals import SignalSource
 from handrail.runs import RunWriter
 from handrail.runs.header import Status
 

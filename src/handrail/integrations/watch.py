@@ -11,7 +11,7 @@ from gymnasium.vector.utils import iterate
 
 from handrail.errors import HandrailError
 from handrail.integrations.recorder import Recorder
-from handrail.integrations.signals import SignalSource
+from handrail.rollouts.signals import SignalSource, info_of
 from handrail.runs import Header, RunWriter
 from handrail.runs.header import package_versions
 
@@ -112,22 +112,9 @@ class VectorWatch(_Watching, VectorWrapper):
             if self._is_restarting[copy]:  # This step only reset the copy, and ignored its action.
                 self._is_restarting[copy] = False
                 continue
-            info = infos[copy] if isinstance(infos, list) else _info_of(infos, copy)
+            info = infos[copy] if isinstance(infos, list) else info_of(infos, copy)
             if terminated or truncated:
                 self._is_restarting[copy] = self._mode == AutoresetMode.NEXT_STEP
                 if self._mode == AutoresetMode.SAME_STEP:
                     observation, info = info.get("final_obs", observation), info.get("final_info", {})
             self._count(copy, action, observation, reward, terminated, truncated, info)
-
-
-def _info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
-    """One copy's share of a dict of arrays, in which `_key` says which copies reported `key`."""
-    info = {}
-    for key, values in infos.items():
-        is_mask = str(key).startswith("_") and key[1:] in infos
-        if not is_mask and (f"_{key}" not in infos or infos[f"_{key}"][copy]):
-            if isinstance(values, dict):
-                info[key] = _info_of(values, copy)
-            else:
-                info[key] = values[copy] if isinstance(values, list) or np.ndim(values) else values
-    return info

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 _RESAMPLES = 10_000
+_MOST_BLOCKS = 500
 _Z = 1.959964
 
 Statistic = Callable[..., Any]
@@ -43,6 +44,17 @@ def bootstrap_difference(first: Any, second: Any, statistic: Statistic = np.mean
         return Interval(estimate, np.nan, np.nan)
     generator = np.random.default_rng(seed)
     return _interval(estimate, _resample(first, statistic, generator) - _resample(second, statistic, generator))
+
+
+def bootstrap_ratio(numerators: np.ndarray, denominators: np.ndarray, seed: int = 0) -> Interval:
+    """One total over another, resampling the pairs. Many pairs are pooled into blocks first, to bound the work."""
+    blocks = np.arange(len(numerators)) % _MOST_BLOCKS
+    above, below = np.bincount(blocks, numerators), np.bincount(blocks, denominators)
+    if len(above) < 2:
+        return Interval(float(above.sum() / below.sum()), np.nan, np.nan)
+    chosen = np.random.default_rng(seed).integers(len(above), size=(_RESAMPLES, len(above)))
+    tops, bottoms = above[chosen].sum(axis=1), below[chosen].sum(axis=1)
+    return _interval(above.sum() / below.sum(), tops[bottoms > 0] / bottoms[bottoms > 0])
 
 
 def proportion(successes: float, trials: float) -> Interval:

@@ -75,8 +75,8 @@ def _study_cards(result: StudyResult) -> list[Card]:
             finding, audit = max(seen, key=lambda pair: rank(pair[0].severity))
             count = len({pair[1].run.seed for pair in seen})
             where = f"{variant}: {count} of {len(audits)} trials. Seed {audit.run.seed} is shown."
-            label = finding.evidence.get("states") or audit.evidence.q_values().probes.labels[0]
-            cards.append(Card(finding, where, f"evolution-{slug(label)}"))
+            label = finding.evidence.get("states")
+            cards.append(Card(finding, where, label and f"evolution-{slug(label)}"))
     return sorted(cards, key=lambda card: -rank(card.finding.severity))
 
 

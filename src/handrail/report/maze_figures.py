@@ -21,7 +21,9 @@ _CLIFF, _GOAL = "#9aa1ad", "#2ea06e"
 
 def maze_trials(result: StudyResult) -> dict[str, Trials]:
     return {
-        name: trials for name, trials in result.audits.items() if result.study.variants[name].world.name == "cliff-maze"
+        name: trials
+        for name, trials in result.trials_of("dqn").items()
+        if result.study.variants[name].world.name == "cliff-maze"
     }
 
 

@@ -11,6 +11,7 @@ from handrail.report.figure import Figure, slug
 from handrail.report.highway_figures import draw_scenario
 from handrail.report.maze_figures import gap_figures, map_figures
 from handrail.report.panels import Panels
+from handrail.report.ppo_figures import ppo_figures
 from handrail.studies.curves import Trials, ec_curve, episode_band, probe_band, true_criticality
 from handrail.studies.results import StudyResult
 from handrail.worlds.highway.scenario import paper_scenarios
@@ -20,12 +21,14 @@ _BAND = "Means with 20-80 percentile bands over seeds."
 
 def study_figures(result: StudyResult) -> list[Figure]:
     criticality = [_evolution(label, variants) for label, variants in _by_probe_label(result).items()]
-    return [*map_figures(result), *criticality, _training(result), *gap_figures(result), *_by_length(result)]
+    training = [_training(result)] if result.trials_of("dqn") else []
+    of_dqn = [*map_figures(result), *criticality, *training, *gap_figures(result), *_by_length(result)]
+    return of_dqn + ppo_figures(result)
 
 
 def _by_probe_label(result: StudyResult) -> dict[str, dict[str, Trials]]:
     groups: dict[str, dict[str, Trials]] = {}
-    for variant, trials in result.audits.items():
+    for variant, trials in result.trials_of("dqn").items():
         for label in trials[0].evidence.q_values().probes.groups():
             groups.setdefault(label, {})[variant] = trials
     return groups
@@ -66,7 +69,10 @@ def _evolution(label: str, variants: dict[str, Trials]) -> Figure:
 
 def _training(result: StudyResult) -> Figure:
     # The paper's windows.
-    panels, window = Panels(), 200 if any(trials[0].run.task.road for trials in result.audits.values()) else 50
+    panels, window = (
+        Panels(),
+        200 if any(trials[0].run.task.road for trials in result.trials_of("dqn").values()) else 50,
+    )
     for title, column, smoothing, y_title in (
         ("Reward", "reward", window, "Reward"),
         ("Epsilon", "epsilon", 1, "Chance of a random action"),
@@ -74,7 +80,9 @@ def _training(result: StudyResult) -> Figure:
         ("Collisions", "collisions", window, "Collisions each episode"),
     ):
         panels.lines(
-            title, {name: episode_band(trials, column, smoothing) for name, trials in result.audits.items()}, y_title
+            title,
+            {name: episode_band(trials, column, smoothing) for name, trials in result.trials_of("dqn").items()},
+            y_title,
         )
     caption = f"{_BAND} All but epsilon are moving means of {window} episodes."
     return Figure("training", "Training", caption, panels.table, panels.charts)

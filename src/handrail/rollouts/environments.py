@@ -15,7 +15,7 @@ from handrail.policies.policy import describe_actions
 from handrail.worlds.registration import GYMNASIUM_IDS
 
 
-def make_environment(name: str) -> gymnasium.Env[Any, Any]:
+def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any]:
     """`name` is a Gymnasium id, one of our worlds, or `module:factory` (which runs that module)."""
     module, _, factory = name.rpartition(":")
     if module and str(Path.cwd()) not in sys.path:
@@ -27,11 +27,13 @@ def make_environment(name: str) -> gymnasium.Env[Any, Any]:
             name = GYMNASIUM_IDS.get(name, name)
             if name not in gymnasium.registry and find_spec("highway_env"):
                 import_module("highway_env")  # Registers its ids.
-            environment = gymnasium.make(name)
+            environment = gymnasium.make(name, **({"render_mode": "rgb_array"} if renders else {}))
     except Exception as error:  # The user's code may raise anything.
         raise HandrailError(f"cannot make the environment {name!r}: {first_line(error)}") from None
     if not isinstance(environment, gymnasium.Env):
         raise HandrailError(f"{name} gave a {type(environment).__name__}, not a single Gymnasium environment")
+    if renders and environment.render_mode is None:
+        environment.unwrapped.render_mode = "rgb_array"  # A factory takes no arguments.
     return environment
 
 

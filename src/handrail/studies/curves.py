@@ -8,7 +8,7 @@ import polars as pl
 from handrail.auditing import RunAudit
 from handrail.measures import evolution, moving_mean, percentile_band, q_variance
 
-_CURVE_POINTS = 250
+_CURVE_POINTS, _STATISTIC_POINTS = 250, 100
 
 Trials = Sequence[RunAudit]
 
@@ -19,6 +19,16 @@ def episode_band(trials: Trials, column: str, window: int) -> pl.DataFrame:
     shown = np.unique(np.linspace(0, shortest - 1, min(shortest, _CURVE_POINTS)).round().astype(int))
     curves = np.array([moving_mean(trial.run.episodes[column].to_numpy(), window)[shown] for trial in trials])
     return _band_frame(shown + 1, curves)
+
+
+def statistic_band(trials: Trials, tag: str) -> pl.DataFrame:
+    """A logged statistic in a hundred spans of steps: its mean, lowest and highest over the trials that have it."""
+    rows = pl.concat(trial.run.scalars.filter(tag=tag).with_columns(trial=index) for index, trial in enumerate(trials))
+    span = (pl.col("step") * _STATISTIC_POINTS / pl.col("step").max()).ceil()
+    each = rows.group_by("trial", span.alias("span")).agg(pl.col("step").max(), pl.col("value").mean())
+    value = pl.col("value")
+    across = each.group_by("span").agg(pl.col("step").max(), mean=value.mean(), low=value.min(), high=value.max())
+    return across.drop("span").sort("step")
 
 
 def checkpoint_episodes(trial: RunAudit) -> np.ndarray:

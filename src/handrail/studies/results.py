@@ -12,7 +12,7 @@ from handrail.errors import HandrailError
 from handrail.findings import Missing
 from handrail.findings.unlearning import unlearning
 from handrail.measures import Interval, proportion
-from handrail.runs import read_record
+from handrail.runs import read_header, read_record
 from handrail.runs.header import package_versions
 from handrail.studies.claims import Judgement, judge, summarise
 from handrail.studies.measures import measures_for
@@ -27,6 +27,9 @@ class StudyResult:
     audits: dict[str, list[RunAudit]]
     """The finished trials of each variant that has any, in order of seed."""
     failures: dict[str, str]
+
+    def trials_of(self, agent: str) -> dict[str, list[RunAudit]]:
+        return {name: trials for name, trials in self.audits.items() if self.study.variants[name].agent.name == agent}
 
     @cached_property
     def per_trial(self) -> dict[str, dict[str, np.ndarray]]:
@@ -60,7 +63,7 @@ class StudyResult:
     def unlearned_by_length(self) -> dict[str, dict[int, Interval]]:
         """The share of trials that would have had an unlearning warning, had training stopped at each episode."""
         shares = {}
-        for variant, audits in self.audits.items():
+        for variant, audits in self.trials_of("dqn").items():
             shortest = min(len(audit.run.episodes) for audit in audits)
             stops = {shortest * part // _LENGTH_STOPS for part in range(1, _LENGTH_STOPS + 1)} - {0}
             shares[variant] = {
@@ -78,6 +81,8 @@ class StudyResult:
         unchecked = sum("unlearning" not in audit.assessment.checked for audit in trials)
         if alarmed:
             headline = f"{len(alarmed)} of {len(trials)} trials show {kinds}."
+        elif not self.trials_of("dqn"):
+            headline = f"{len(trials)} trials finished."
         elif unchecked == len(trials):
             headline = f"None of the {len(trials)} trials could be checked for unlearning."
         else:
@@ -91,8 +96,11 @@ class StudyResult:
         return [headline, *map(self._describe, self.audits)]
 
     def _describe(self, variant: str) -> str:
-        summary, unlearned = self.summary[variant], self.defined[variant]["unlearned"]
+        summary = self.summary[variant]
         parts = [f"final reward {summary['final_reward']}"]
+        if variant in self.trials_of("ppo"):
+            return f"{variant}: {parts[0]}, GC ratio {summary['final_gc_ratio']}."
+        unlearned = self.defined[variant]["unlearned"]
         if len(unlearned):
             parts += [f"retention {summary['retention']}", f"unlearning in {unlearned.sum():.0f} of {len(unlearned)}"]
         if unchecked := len(self.audits[variant]) - len(unlearned):
@@ -118,11 +126,15 @@ class StudyResult:
         return {
             "config": self.study.variants[variant].model_dump(mode="json", exclude={"seed"}),
             "seeds": [audit.run.seed for audit in self.audits[variant]],
+            "cpu_seconds": [read_header(audit.run.path).cpu_seconds for audit in self.audits[variant]],
+            "wall_seconds": [read_header(audit.run.path).wall_seconds for audit in self.audits[variant]],
             "measures": {
                 name: {**interval._asdict(), "per_seed": self.per_trial[variant][name].tolist()}
                 for name, interval in self.summary[variant].items()
             },
-            "unlearned_by_length": {stop: share._asdict() for stop, share in self.unlearned_by_length[variant].items()},
+            "unlearned_by_length": {
+                stop: share._asdict() for stop, share in self.unlearned_by_length.get(variant, {}).items()
+            },
         }
 
 
@@ -134,7 +146,10 @@ def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyRe
             continue
         try:
             audit = audit_run(read_record(trial.folder))
-            audit.evidence.q_values()
+            if trial.config.agent.name == "dqn":
+                audit.evidence.q_values()
+            if audit.run.episodes.is_empty():
+                raise HandrailError("no episode ended: train for longer")
             audits.setdefault(trial.variant, []).append(audit)
         except (HandrailError, Missing) as error:
             failed[trial.folder.name] = str(error)

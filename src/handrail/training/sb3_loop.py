@@ -14,7 +14,7 @@ from handrail.integrations.sb3.callback import HandrailCallback
 from handrail.integrations.sb3.exploration import EpsilonSchedule
 from handrail.runs import Header, Probes, RunWriter, read_header
 from handrail.training.config import TrainConfig
-from handrail.worlds.highway.real import make_real_highway
+from handrail.worlds.highway.real import lasted, make_real_highway
 from handrail.worlds.highway.settings import HighwaySettings
 
 _STEPS_IN_AN_EPISODE = 25  # Turns the episodes between checkpoints into steps; the paper's figure.
@@ -53,7 +53,7 @@ def train_on_sb3(
         header,
         resume,
         landmarks,
-        goal=lambda observation, reward, terminated, truncated, info: truncated and not terminated,
+        goal=lasted,
         checkpoint_every=config.checkpoint_every * _STEPS_IN_AN_EPISODE,
         checkpoint_cap_mb=config.checkpoint_cap_mb,
     )

@@ -72,6 +72,14 @@ class World(eqx.Module):
     @abstractmethod
     def draw(self, state: Any) -> Canvas: ...
 
+    def between(self, before: Any, after: Any, fraction: float) -> Any:
+        """A state part way through a step, good only for drawing."""
+
+        def blend(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+            return old + (new - old) * np.float32(fraction) if old.dtype.kind == "f" else old
+
+        return jax.tree.map(blend, before, after)
+
     @abstractmethod
     def value_range(self, discount: float) -> tuple[float, float]:
         """The lowest and highest discounted return that the rewards allow."""

@@ -15,10 +15,10 @@ from handrail.integrations.recorder import Recorder
 from handrail.integrations.sb3.description import describe_run
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
 from handrail.integrations.sb3.raw import copy_of, normalisation_statistics, observation_normaliser, raw_rewards
-from handrail.integrations.signals import SignalSource
 from handrail.measures import decisiveness, q_variance
 from handrail.policies.sb3_network import describe_policy
 from handrail.policies.sb3_policy import SB3Policy, why_unmeasurable
+from handrail.rollouts.signals import SignalSource
 from handrail.runs import Probes, RunWriter, is_record
 from handrail.runs.probes import read_probes
 

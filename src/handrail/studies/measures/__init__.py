@@ -1,6 +1,6 @@
 """One trial boiled down to a few named numbers. NaN means that a measure is undefined for that trial."""
 
-from handrail.studies.measures import general, highway, maze
+from handrail.studies.measures import general, highway, maze, ppo
 from handrail.studies.measures.general import SHARES, Measure
 from handrail.training.config import TrainConfig
 
@@ -10,4 +10,6 @@ _BY_WORLD = {"cliff-maze": maze.MEASURES, "highway": highway.MEASURES, "highway-
 
 
 def measures_for(config: TrainConfig) -> dict[str, Measure]:
+    if config.agent.name == "ppo":
+        return ppo.MEASURES
     return general.MEASURES | _BY_WORLD.get(config.world.name, {})

@@ -1,4 +1,4 @@
-"""The measures that every world has."""
+"""What is measured of a DQN trial in any world."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Measure(NamedTuple):
     of: Callable[[RunAudit], float]
 
 
-def _mean(values: pl.Series) -> float:
+def mean_of(values: pl.Series) -> float:
     return float(values.to_numpy().mean()) if len(values) else np.nan
 
 
@@ -54,13 +54,13 @@ def retention_of(audit: RunAudit, curve: np.ndarray) -> float:
 
 
 MEASURES = {
-    "final_reward": Measure("Mean reward in the last tenth of episodes", lambda a: _mean(_last_tenth(a)["reward"])),
-    "mean_reward": Measure("Mean reward over all of training", lambda a: _mean(a.run.episodes["reward"])),
+    "final_reward": Measure("Mean reward in the last tenth of episodes", lambda a: mean_of(_last_tenth(a)["reward"])),
+    "mean_reward": Measure("Mean reward over all of training", lambda a: mean_of(a.run.episodes["reward"])),
     "episodes_to_solve": Measure(
         "Episodes until 45 of the last 50 reached the goal; all of them if that never happened", _episodes_to_solve
     ),
-    "mean_epsilon": Measure("Epsilon, averaged over episodes", lambda a: _mean(a.run.episodes["epsilon"])),
-    "mean_length": Measure("Steps in an episode", lambda a: _mean(a.run.episodes["length"])),
+    "mean_epsilon": Measure("Epsilon, averaged over episodes", lambda a: mean_of(a.run.episodes["epsilon"])),
+    "mean_length": Measure("Steps in an episode", lambda a: mean_of(a.run.episodes["length"])),
     "collisions": Measure("Collisions during training", lambda a: float(a.run.episodes["collisions"].sum())),
     "retention": Measure(
         "Final criticality of the probes over the level it held after reward settled",

@@ -167,6 +167,10 @@ class Arena(World):
         rays = list(zip(self.fans, hits, strict=True))
         return draw_arena(self.view, scenery, np.asarray(state.agent.position), float(state.yaw), rays)
 
+    def between(self, before: ArenaState, after: ArenaState, fraction: float) -> ArenaState:
+        turn = (after.yaw - before.yaw + np.pi) % (2 * np.pi) - np.pi  # The short way round.
+        return super().between(before, after._replace(yaw=before.yaw + turn), fraction)
+
     def value_range(self, discount: float) -> tuple[float, float]:
         rewards = {name: abs(float(value)) for name, value in self.rewards.items()}
         each_step = (

@@ -17,6 +17,11 @@ def is_real_highway(environment: gymnasium.Env[Any, Any]) -> bool:
     return any(ancestor.__module__ == "highway_env.envs.highway_env" for ancestor in ancestors)
 
 
+def lasted(observation: Any, reward: float, terminated: bool, truncated: bool, info: Any) -> bool:
+    """highway-env reports no success. Reaching the time limit without a crash is the goal."""
+    return truncated and not terminated
+
+
 def make_real_highway(settings: HighwaySettings) -> gymnasium.Env[Any, Any]:
     require_extra("highway", "highway_env", purpose="the real highway-env")
     import_module("highway_env")  # Registers its ids.

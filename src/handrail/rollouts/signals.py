@@ -69,3 +69,16 @@ class Signal:
                 self.keys, self.seen = (key,), True  # Two keys for one event must not count it twice.
                 return key
         return None
+
+
+def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
+    """One copy's share of a dict of arrays, in which `_key` says which copies reported `key`."""
+    info = {}
+    for key, values in infos.items():
+        is_mask = str(key).startswith("_") and key[1:] in infos
+        if not is_mask and (f"_{key}" not in infos or infos[f"_{key}"][copy]):
+            if isinstance(values, dict):
+                info[key] = info_of(values, copy)
+            else:
+                info[key] = values[copy] if isinstance(values, list) or np.ndim(values) else values
+    return info

@@ -1,0 +1,114 @@
+"""`handrail play`"""
+
+import math
+import sys
+from contextlib import ExitStack, closing, redirect_stdout
+from pathlib import Path
+
+from handrail.cli.options import Overrides
+from handrail.errors import HandrailError
+
+MAX_RUNS, MAX_STEPS = 1000, 100_000_000
+_DEFAULT_SECONDS, _DEFAULT_EPISODES = 180, 10
+
+
+def play(
+    policy: Path,
+    /,
+    *,
+    world: str | None = None,
+    env: str | None = None,
+    seconds: float | None = None,
+    episodes: int | None = None,
+    runs: int = 1,
+    seed: int = 0,
+    greedy: bool = False,
+    goal: str | None = None,
+    collision: str | None = None,
+    overrides: Overrides = (),
+    video: Path | None = None,
+    json: bool = False,
+) -> None:
+    """Play a frozen policy, and count its goals and collisions.
+
+    Parameters
+    ----------
+    policy
+        A run folder (its last checkpoint), one of our checkpoints, a Stable-Baselines3 zip or an ML-Agents ONNX file.
+    world
+        One of our worlds, whose settings --set world.KEY=VALUE changes. A run of ours defaults to its own.
+    env
+        Your own environment: a Gymnasium id, or module:factory.
+    seconds
+        Simulated seconds in each run, with episodes restarting. The default in our worlds is 180.
+    episodes
+        Episodes in each run. The default with --env is 10.
+    runs
+        Independent runs.
+    seed
+        The same seed gives the same play.
+    greedy
+        Take the likeliest action, where a stochastic policy would sample.
+    goal
+        The info key that reports a goal, if it is not goal or is_success.
+    collision
+        The info key that reports a collision, if it is not collision, crashed or cost.
+    video
+        Film the first run to an .mp4 (up to 60 seconds of it) or a .gif (up to 15).
+    json
+        Print JSON instead of text.
+    """
+    from handrail.training.cores import use_one_core
+
+    use_one_core()
+    from handrail.cli.terminal import print_play, to_json
+    from handrail.policies import load_policy
+    from handrail.rollouts import play as playing
+    from handrail.rollouts.play_summary import PlaySummary
+    from handrail.rollouts.signals import Signal
+    from handrail.rollouts.stages import environment_stage, world_stage, world_to_play
+    from handrail.settings import parse_overrides
+
+    if env and (world or overrides):
+        raise HandrailError("give --world (and its --set) or --env, not both")
+    if seconds is not None and episodes is not None:
+        raise HandrailError("give --seconds or --episodes, not both")
+    for name, value, most in (
+        ("seconds", seconds, MAX_STEPS),
+        ("episodes", episodes, MAX_STEPS),
+        ("runs", runs, MAX_RUNS),
+    ):
+        if value is not None and not 0 < value <= most:
+            raise HandrailError(f"--{name} must be above 0 and at most {most:,}, not {value}")
+    if seed < 0:
+        raise HandrailError(f"--seed must not be negative, as {seed} is")
+    if seconds is None and episodes is None:
+        seconds, episodes = (None, _DEFAULT_EPISODES) if env else (_DEFAULT_SECONDS, None)
+
+    agent = load_policy(policy)
+    with ExitStack() as cleanup:
+        cleanup.enter_context(redirect_stdout(sys.stderr))  # An environment may print, and must not spoil the JSON.
+        if env:
+            stage = environment_stage(env, runs, is_filmed=video is not None)
+        else:
+            stage = world_stage(world_to_play(policy, world, parse_overrides(overrides)), runs)
+        cleanup.enter_context(closing(stage.envs))
+        if seconds and not stage.step_seconds:
+            raise HandrailError(f"{env} does not say how long a step takes (dt or render_fps): use --episodes")
+        steps = math.ceil(seconds / stage.step_seconds - 1e-6) if seconds and stage.step_seconds else None
+        signals = Signal("goal", goal or stage.usual_goal), Signal("collision", collision)
+
+        camera = None
+        if video:
+            from handrail.rollouts.cameras import Camera, WorldCamera
+            from handrail.rollouts.video import Video
+
+            camera = (Camera if env else WorldCamera)(stage, cleanup.enter_context(Video(video)), agent.output)
+        session = playing.Session(stage.envs, *signals, steps and max(steps, 1), episodes)
+        played = playing.play(agent, session, seed, agent.is_stochastic and not greedy, camera)
+
+    summary = PlaySummary(played, stage.step_seconds, signals[0].seen, signals[1].seen)
+    if json:
+        print(to_json(summary.to_json()))
+    else:
+        print_play(summary, video)
