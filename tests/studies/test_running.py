@@ -57,3 +57,15 @@ def test_the_highway_study_runs_on_either_stack(tmp_path, handrail_cli, stack):
     assert (run.episodes["goals"] + run.episodes["collisions"]).min() == 1
     assert run.episodes["epsilon"][1] == pytest.approx(math.exp(-9.2 * run.episodes["step"][0] / 150), rel=1e-5)
     assert 'id="evolution-scenario-4"' in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_study_may_mix_learners(tmp_path, handrail_cli):
+    (tmp_path / "mixed.toml").write_text(
+        'seeds = 2\n[run]\nsteps = 1024\nworld = { name = "highway-fast", vehicles_count = 3 }\nagent.hidden = [8]\n'
+        '[variants.value]\n[variants.policy]\nagent = { name = "ppo", buffer_size = 256, summary_every = 256 }'
+    )
+    code, printed, _ = handrail_cli("study", tmp_path / "mixed.toml", "--out", tmp_path / "out", "--workers", 1)
+    variants = json.loads((tmp_path / "out" / "results.json").read_text())["variants"]
+    assert (code, "GC ratio" in printed) == (0, True)
+    assert ["retention" in variants[name]["measures"] for name in ("value", "policy")] == [True, False]
+    assert 'id="learning-highway-fast"' in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -139,7 +139,9 @@ class PPO(eqx.Module):
         values, memories = unroll(critic, steps.observation, memory, steps.ended)
         values_after, _ = respond(critic, steps.reached, memories)
         # The task ends at a termination. Curiosity does not, or it would pay the agent to put off the goal.
-        values_after = values_after.at[..., 0].multiply(~steps.outcome.terminated)
+        # It goes on from the last state acted in: a terminal state's value is never trained, and runs away.
+        beyond_the_end = values.at[..., 0].set(0)
+        values_after = jnp.where(steps.outcome.terminated[..., None], beyond_the_end, values_after)
         streams = [steps.outcome.reward, curiosity] if len(self._discounts) == 2 else [steps.outcome.reward + curiosity]
         each_head = advantages(
             jnp.stack(streams, axis=-1),
