@@ -32,3 +32,18 @@ def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = 
             f"{statistics.median(ratios):>9.3f} times ({min(ratios):.3f} to {max(ratios):.3f})",
             flush=True,
         )
+
+
+def stepping(envs, copies: int, actions: int, batches: int) -> Callable[[], int]:
+    """A contender that steps a vector environment with random actions."""
+    import numpy as np  # Not before the caller has pinned itself to one core.
+
+    chosen = np.random.default_rng(0).integers(actions, size=(batches, copies), dtype=np.int32)
+    envs.reset()
+
+    def run() -> int:
+        for batch in chosen:
+            envs.step(batch)
+        return chosen.size
+
+    return run

@@ -7,16 +7,27 @@ from handrail.errors import HandrailError, HandrailWarning
 from handrail.worlds.registration import register_worlds
 
 if TYPE_CHECKING:
+    from handrail.api import audit
     from handrail.importers import find_runs, load_run
     from handrail.integrations.watch import Watch
     from handrail.policies import load_policy
     from handrail.worlds.highway.staging import load_scenario
 
-__all__ = ["HandrailError", "HandrailWarning", "Watch", "find_runs", "load_policy", "load_run", "load_scenario"]
+__all__ = [
+    "HandrailError",
+    "HandrailWarning",
+    "Watch",
+    "audit",
+    "find_runs",
+    "load_policy",
+    "load_run",
+    "load_scenario",
+]
 
 # Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
 _HOMES = {
     "Watch": "integrations.watch",
+    "audit": "api",
     "find_runs": "importers",
     "load_policy": "policies",
     "load_run": "importers",

@@ -9,6 +9,10 @@ class HandrailError(ValueError):
     """Bad input or usage. The command line prints the message and exits with code 2."""
 
 
+class Declined(HandrailError):
+    """The file is sound, but its network cannot be rebuilt for certain, or not without running its code."""
+
+
 class HandrailWarning(UserWarning):
     """Something to know about the recording of a run. Training goes on."""
 

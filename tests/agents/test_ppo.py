@@ -119,7 +119,9 @@ def test_curiosity_has_its_own_head_or_joins_the_reward(combine):
 
 def test_a_run_learns_logs_everywhere_and_resumes_bit_for_bit(tmp_path, monkeypatch):
     agent = {**SMALL, "memory": 8, "curiosity": CURIOUS, "summary_every": 1024, "learning_rate": 0.003}
-    config = resolve_config({"world": {**TINY_MAZE, "cliffs": [[2, 3, 2, 3]]}, "agent": agent, "steps": 20_480, "checkpoint_every": 300})
+    config = resolve_config(
+        {"world": {**TINY_MAZE, "cliffs": [[2, 3, 2, 3]]}, "agent": agent, "steps": 20_480, "checkpoint_every": 300}
+    )
     loop.train(config, tmp_path / "whole")
     run = load_run(tmp_path / "whole")
     assert run.episodes["goals"].tail(100).mean() > 0.9

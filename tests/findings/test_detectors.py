@@ -1,9 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 
 from handrail.findings import Evidence, ProbedValues, assess
-from handrail.runs import Probes, Task
+from handrail.runs import Probes, Run, Task
 from handrail.runs.tables import EPISODES, conform
 
 LEARNED = np.array([[-1.0, -1.0, 4.0, 5.0]])
@@ -17,7 +19,12 @@ def assessed(q_values, rewards=STEADY_REWARD, origin="given", exact=None, goals=
     probes = Probes(np.zeros((1, 2)), ["the edge"], origin, exact)
     columns = {"step": 10 * np.arange(1, len(rewards) + 1), "reward": pl.Series(rewards, dtype=pl.Float64)}
     episodes = conform({**columns, "length": [10] * len(rewards), "goals": [goals] * len(rewards)}, EPISODES)
-    return assess(Evidence(episodes, Task(discount=0.9), ProbedValues(steps, probes, np.array(q_values))))
+    return assess(
+        Evidence(
+            Run("run", Path(), "test", episodes, task=Task(discount=0.9)),
+            ProbedValues(steps, probes, np.array(q_values)),
+        )
+    )
 
 
 def summary(assessment):

@@ -11,6 +11,7 @@ import numpy as np
 
 from handrail.errors import HandrailError, first_line
 from handrail.policies import Policy
+from handrail.policies.function import FunctionPolicy
 from handrail.policies.policy import flatten_parts
 from handrail.rollouts.environments import make_environment
 from handrail.rollouts.probing import collect_probes
@@ -116,6 +117,8 @@ def _as_probes(states: np.ndarray, name: str) -> Probes:
 
 
 def _synthetic(policy: Policy) -> Probes:
+    if isinstance(policy, FunctionPolicy):
+        raise HandrailError("a function does not say what it observes: give probes, or an environment to play in")
     generator, shape = np.random.default_rng(0), (_SYNTHETIC_PROBES, *policy.observation_shape)
     states: np.ndarray
     if len(policy.observation_shape) == 3:

@@ -7,15 +7,16 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from handrail.auditing.facts import describe
+from handrail.auditing.recommendation import Recommendation, recommend
 from handrail.findings import Assessment, Evidence, Finding, Severity
-from handrail.measures import Interval, action_gap, advantage_gap, decisiveness, proportion, q_variance
+from handrail.measures import action_gap, advantage_gap, decisiveness, q_variance
 from handrail.measures.intervals import short_number
 from handrail.runs import Run
 
 Standing = Severity | Literal["clear", "unchecked"]
 
-_RECENT_SHARE = 0.05
-_PERIODS_WITHOUT_CHECKPOINTS = 10
+_PERIODS = 10  # In the timeline of a run without checkpoints.
 _PROBE_ORIGINS = {
     "world": "states that the world marks as critical",
     "given": "probe states that you gave",
@@ -60,30 +61,20 @@ class RunAudit:
     @property
     def facts(self) -> list[str]:
         """What the run looked like at its end, and what criticality was measured on."""
-        facts = []
-        episodes, values = self.run.episodes, self.evidence.values
-        if len(episodes):
-            last_step = episodes["step"][-1]
-            span = max(1, int(float(f"{last_step * _RECENT_SHARE:.2g}")))
-            recent = episodes.filter(pl.col("step") > last_step - span)
-            fact = f"In the last {span:,} steps, mean reward was {short_number(recent['reward'].to_numpy().mean())}"
-            if np.isfinite((rate := _collision_rate(recent)).estimate):
-                fact += (
-                    f" and {rate.estimate:.0%} of {len(recent):,} episodes had a collision "
-                    f"(95% interval {rate.low:.0%} to {rate.high:.0%}, exploration included)"
-                )
-            facts.append(f"{fact}.")
+        facts, values = describe(self.run), self.evidence.values
         if values is not None:
             measure = "Criticality" if values.are_q_values else "Decisiveness"
             facts.append(
                 f"{measure} is measured on {len(values.probes.labels):,} {_PROBE_ORIGINS[values.probes.origin]}."
             )
+            first, last = (short_number(self.timeline[measure.lower()][index]) for index in (0, -1))
+            facts[-1] += f" It went from {first} to {last}." if len(values.steps) > 1 else f" It is {last}."
         return facts
 
     @cached_property
     def timeline(self) -> pl.DataFrame:
         """A row for each checkpoint: its measures on the probes, and the episodes since the one before."""
-        episodes, values = self.run.episodes, self.evidence.values
+        values = self.evidence.values
         columns: dict[str, Any] = {}
         if values is not None:
             steps = values.steps
@@ -91,18 +82,27 @@ class RunAudit:
             with np.errstate(invalid="ignore"):
                 columns = {name: measure(values.scores).mean(axis=1) for name, measure in measures.items()}
         else:
-            ends = np.linspace(0, episodes["step"][-1] if len(episodes) else 0, _PERIODS_WITHOUT_CHECKPOINTS + 1)
+            ends = np.linspace(0, self.run.last_step if len(self.run.curve("reward")) else 0, _PERIODS + 1)
             steps = np.unique(ends[ends > 0].round().astype(int))
 
-        cuts = np.searchsorted(episodes["step"].to_numpy(), steps, side="right")
-        periods = [episodes[start:stop] for start, stop in zip([0, *cuts], cuts, strict=False)]
-        if len(episodes):
-            columns["reward"] = pl.Series([period["reward"].mean() for period in periods], dtype=pl.Float64)
-        if episodes["collisions"].count():
-            columns["collision_rate"] = pl.Series([_collision_rate(period).estimate for period in periods]).fill_nan(
-                None
-            )
+        curves = {"reward": self.run.curve("reward")}
+        if self.run.is_episodic("collisions"):
+            curves["collision_rate"] = self.run.curve("collisions").with_columns(pl.col("value") > 0)
+        for name, curve in curves.items():
+            if len(curve):
+                cuts = np.searchsorted(curve["step"].to_numpy(), steps, side="right")
+                means = [curve["value"][start:stop].mean() for start, stop in zip([0, *cuts], cuts, strict=False)]
+                columns[name] = pl.Series(means, dtype=pl.Float64)
         return pl.DataFrame({"step": steps, **columns})
+
+    @cached_property
+    def recommendation(self) -> Recommendation | None:
+        return recommend(self.run, self.evidence, self.assessment)
+
+    @property
+    def advice(self) -> str | None:
+        keep = self.recommendation
+        return keep and f"Keep {keep.path.name} (step {keep.step:,}). {keep.reason}"
 
     def to_json(self) -> dict[str, Any]:
         timeline, values = self.timeline, self.evidence.values
@@ -112,6 +112,10 @@ class RunAudit:
         return {
             "name": self.run.name,
             "path": str(self.run.path),
+            "source": self.run.source,
+            "episodes": len(self.run.episodes),
+            "steps": self.run.last_step,
+            "recommendation": self.recommendation and asdict(self.recommendation),
             "verdict": self.verdict,
             "facts": self.facts,
             "findings": [asdict(finding) for finding in self.findings],
@@ -125,8 +129,3 @@ class RunAudit:
 
 
 _Q_MEASURES: dict[str, Any] = {"criticality": q_variance, "action_gap": action_gap, "advantage_gap": advantage_gap}
-
-
-def _collision_rate(episodes: pl.DataFrame) -> Interval:
-    known = episodes["collisions"].drop_nulls()
-    return proportion(int((known > 0).sum()), len(known))

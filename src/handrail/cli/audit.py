@@ -3,7 +3,9 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
 
 from handrail.cli.options import FiguresFolder
 from handrail.errors import HandrailError
@@ -15,21 +17,30 @@ def audit(
     *,
     probes: Path | None = None,
     env: str | None = None,
+    column: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = (),
+    activation: str = "relu",
+    trust_pickle: bool = False,
     report: Path | None = None,
     figures: FiguresFolder = None,
     json: bool = False,
     fail_on: Literal["warning", "critical"] | None = None,
 ) -> int:
-    """Check finished or running training for unlearning and divergence.
+    """Check finished or running training for unlearning, divergence and regression.
 
     Parameters
     ----------
     paths
-        Run folders, folders of runs, or single checkpoints: ours or Stable-Baselines3's.
+        Folders of runs, logs, tables or checkpoints, ours or another tool's; or module:function for a Q-function.
     probes
         States in which the choice of action matters: an .npy array, a scenario TOML file, or paper.
     env
         A Gymnasium id, or module:factory, in which to find probe states by playing, or to stage scenarios.
+    column
+        SIGNAL=NAME: the column or tag that holds step, reward, length, goals or collisions. Repeat it for more.
+    activation
+        What lies between the layers of a plain PyTorch state dict: relu, leaky_relu, elu, gelu, silu, sigmoid or tanh.
+    trust_pickle
+        Run the code in custom Stable-Baselines3 policies and VecNormalize files. Only for files that you trust.
     report
         Write an HTML report to this file.
     json
@@ -37,30 +48,35 @@ def audit(
     fail_on
         Exit with code 1 on a finding this severe or worse.
     """
-    from handrail.auditing import audit_paths
-    from handrail.cli.terminal import print_audit, to_json
-    from handrail.findings import rank
+    from handrail import api
+    from handrail.cli.terminal import print_audits, to_json
 
     with redirect_stdout(sys.stderr):  # An environment may print, and must not spoil the JSON.
-        audits = audit_paths(paths, probes, env)
-    if report or figures:
-        from handrail.report.contents import audit_report
-
-        document = audit_report(audits)
-        if report:
-            document.write(report)
-        if figures:
-            document.export_figures(figures)
-
+        result = api.audit(
+            paths,
+            probes=probes,
+            env=env,
+            columns=_parse_columns(column),
+            activation=activation,
+            trust_pickle=trust_pickle,
+        )
+    if report:
+        result.write_report(report)
+    if figures:
+        result.export_figures(figures)
     if json:
-        print(to_json({"runs": [each.to_json() for each in audits]}))
+        print(to_json(result.to_json()))
     else:
-        for each in audits:
-            print_audit(each)
+        print_audits(result.runs)
         print(f"Report: {report}" if report else "Add --report FILE.html for figures.")
+    return int(fail_on is not None and result.fails(fail_on))
 
-    if fail_on is None:
-        return 0
-    if not any(each.assessment.checked for each in audits):
-        raise HandrailError("nothing could be checked, so --fail-on cannot pass: see what was not checked, and why")
-    return int(any(rank(finding.severity) >= rank(fail_on) for each in audits for finding in each.findings))
+
+def _parse_columns(assignments: tuple[str, ...]) -> dict[str, str]:
+    columns = {}
+    for assignment in assignments:
+        signal, _, name = (part.strip() for part in assignment.partition("="))
+        if not (signal and name):
+            raise HandrailError(f"--column takes SIGNAL=NAME, such as collisions=n_crashes, not {assignment!r}")
+        columns[signal.lower()] = name
+    return columns

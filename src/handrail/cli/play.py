@@ -26,6 +26,8 @@ def play(
     goal: str | None = None,
     collision: str | None = None,
     overrides: Overrides = (),
+    activation: str = "relu",
+    trust_pickle: bool = False,
     video: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -53,6 +55,10 @@ def play(
         The info key that reports a goal, if it is not goal or is_success.
     collision
         The info key that reports a collision, if it is not collision, crashed or cost.
+    activation
+        What lies between the layers of a plain PyTorch state dict.
+    trust_pickle
+        Run the code in custom Stable-Baselines3 policies and VecNormalize files. Only for files that you trust.
     video
         Film the first run to an .mp4 (up to 60 seconds of it) or a .gif (up to 15).
     json
@@ -85,7 +91,7 @@ def play(
     if seconds is None and episodes is None:
         seconds, episodes = (None, _DEFAULT_EPISODES) if env else (_DEFAULT_SECONDS, None)
 
-    agent = load_policy(policy)
+    agent = load_policy(policy, activation=activation, trust_pickle=trust_pickle)
     with ExitStack() as cleanup:
         cleanup.enter_context(redirect_stdout(sys.stderr))  # An environment may print, and must not spoil the JSON.
         if env:

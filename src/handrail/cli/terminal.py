@@ -1,6 +1,6 @@
 """Verdicts, tables and progress in the terminal."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,10 +11,11 @@ from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from handrail.auditing import RunAudit
+from handrail.auditing.comparison import comparison_table, group_runs, overall
 from handrail.measures.intervals import short_number
 
 if TYPE_CHECKING:
@@ -61,7 +62,19 @@ def progress_bars(totals: Mapping[str, int]) -> Iterator[Callable[[str, float], 
             progress.stop()
 
 
-def print_audit(audit: RunAudit) -> None:
+def print_audits(audits: Sequence[RunAudit]) -> None:
+    for audit in audits:
+        print_audit(audit, with_timeline=len(audits) == 1)
+    if len(audits) > 1:
+        header, rows = comparison_table(group_runs(audits))
+        table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
+        for row in rows:
+            table.add_row(*row)
+        _console().print(table)
+        _console().print(f"{overall(audits)[1]} Brackets are 95% intervals over seeds.", style="bold")
+
+
+def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
     console = _console()
 
     def indented(*parts: Any) -> None:
@@ -71,14 +84,20 @@ def print_audit(audit: RunAudit) -> None:
     console.print(Text.assemble((f"{audit.run.name}: ", "bold"), (audit.verdict, f"bold {colour}")))
     for fact in audit.facts:
         indented(fact)
-    if len(audit.timeline):
+    if audit.advice:
+        indented((audit.advice, "bold"))
+    if with_timeline and len(audit.timeline) > 1:
         console.print(_timeline_table(audit.timeline))
     for finding in audit.findings:
         label = f"{finding.severity.upper()} {finding.kind}: "
         indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message)
         indented(("Next step: ", "bold"), finding.next_step)
-    for kind, reason in audit.assessment.not_checked.items():
-        indented((f"Not checked for {kind}: ", "bold"), reason)
+    unchecked = audit.assessment.not_checked
+    for reason in dict.fromkeys(unchecked.values()):
+        indented(
+            (f"Not checked for {' or '.join(kind for kind in unchecked if unchecked[kind] == reason)}: ", "bold"),
+            reason,
+        )
     for note in audit.notes:
         indented(("Note: ", "bold"), note)
     console.print()

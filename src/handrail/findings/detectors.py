@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from handrail.findings.divergence import divergence
 from handrail.findings.evidence import Evidence, Missing
 from handrail.findings.finding import Finding, rank
+from handrail.findings.regression import regression
 from handrail.findings.unlearning import unlearning
 
 Detector = Callable[[Evidence], list[Finding]]
 
-DETECTORS: dict[str, Detector] = {"unlearning": unlearning, "divergence": divergence}
+DETECTORS: dict[str, Detector] = {"unlearning": unlearning, "divergence": divergence, "regression": regression}
 
 
 @dataclass

@@ -21,6 +21,8 @@ def divergence(evidence: Evidence) -> list[Finding]:
     probed = evidence.values
     if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
         return [_not_finite("weights", probed.steps, ~probed.finite_weights)]
+    if broken := _broken_loss(evidence.run.scalars):
+        return [broken]
     values = evidence.q_values()
     if values.are_weak:
         raise Missing(WEAK_PROBES)
@@ -42,8 +44,21 @@ def divergence(evidence: Evidence) -> list[Finding]:
     )
     if beyond[-1]:
         return [Finding("divergence", "critical", f"{message} and has not stopped.", facts, _REMEDY, began)]
+    facts["recovered_after_step"] = int(values.steps[beyond][-1])
     advice = f"Do not use, or read criticality from, checkpoints up to step {values.steps[beyond][-1]:,}."
     return [Finding("divergence", "info", f"{message}, and they have since recovered.", facts, advice, began)]
+
+
+def _broken_loss(scalars: pl.DataFrame) -> Finding | None:
+    """A loss that was once a number and ended as none. Some trainers log NaN until their first update."""
+    is_finite, step = pl.col("value").is_finite(), pl.col("step")
+    losses = scalars.filter(pl.col("tag").str.contains("(?i)loss")).group_by("tag", maintain_order=True)
+    ends = losses.agg(began=step.filter(step > step.filter(is_finite).max()).min()).drop_nulls()
+    if ends.is_empty():
+        return None
+    tag, began = ends.row(0)
+    message = f"The loss {tag} is NaN or infinite from step {began:,} on."
+    return Finding("divergence", "critical", message, {"tag": tag}, _REMEDY, began)
 
 
 def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:
@@ -54,12 +69,15 @@ def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:
 
 def _value_limit(evidence: Evidence) -> float:
     """The largest size of value that rewards can justify: the world's own figure, or one from the episodes."""
-    if evidence.task.value_range is not None:
-        return max(abs(bound) for bound in evidence.task.value_range)
-    episodes = evidence.rewarded_episodes()
+    if evidence.run.task.value_range is not None:
+        return max(abs(bound) for bound in evidence.run.task.value_range)
+    evidence.reward_curve()
+    episodes = evidence.run.episodes.filter(pl.col("reward").is_finite())
+    if episodes.is_empty():
+        raise Missing("the log holds only mean rewards, which do not show how large one episode's may be")
     totals = episodes["shaped_reward"].fill_null(episodes["reward"]).abs().to_numpy()  # What the learner was paid.
     limit = float(totals.max())
-    if (discount := evidence.task.discount) is not None and discount < 1:
+    if (discount := evidence.run.task.discount) is not None and discount < 1:
         # Values look past a time limit, so the best reward a step may go on for ever.
         steps = episodes.select(pl.col("length").fill_null(1).clip(1)).to_series().to_numpy()
         limit = max(limit, float((totals / steps).max()) / (1 - discount))

@@ -1,12 +1,12 @@
 """What detectors are shown, and how they say that it is not enough."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from handrail.measures.curves import MIN_SETTLING_EPISODES, Settling, settling
-from handrail.runs import Probes, Task
+from handrail.runs import Probes, Run
 
 
 class Missing(Exception):
@@ -31,10 +31,10 @@ class ProbedValues:
 
 @dataclass(frozen=True)
 class Evidence:
-    episodes: pl.DataFrame
-    task: Task
+    run: Run
     values: ProbedValues | None = None
     why_no_values: str = "there are no checkpoints. Save some during training"
+    unreadable_steps: list[int] = field(default_factory=list)
 
     def q_values(self) -> ProbedValues:
         if self.values is None:
@@ -43,16 +43,22 @@ class Evidence:
             raise Missing("this policy has action probabilities but no Q-values, which only DQN-like agents have")
         return self.values
 
-    def rewarded_episodes(self, at_least: int = 1) -> pl.DataFrame:
-        episodes = self.episodes.filter(pl.col("reward").is_finite())
-        if episodes.is_empty():
-            raise Missing("episode rewards are unknown. Put the run's monitor.csv beside the checkpoints")
-        if len(episodes) < at_least:
-            raise Missing(f"it takes {at_least} episodes, and there are {len(episodes)}. Train for longer")
-        return episodes
+    def reward_curve(self, at_least: int = 1) -> pl.DataFrame:
+        curve = self.run.curve("reward")
+        if curve.is_empty():
+            advice = (
+                "Name their tag with --column reward=TAG"
+                if len(self.run.scalars)
+                else "Put the run's monitor.csv or other log beside the checkpoints"
+            )
+            raise Missing(f"rewards are unknown. {advice}")
+        if len(curve) < at_least:
+            unit = "episodes" if self.run.is_episodic("reward") else "logged rewards"
+            raise Missing(f"it takes {at_least} {unit}, and there are {len(curve)}. Train for longer")
+        return curve
 
     def reward_settling(self) -> tuple[int, Settling]:
         """The step at which reward levelled off, and how."""
-        episodes = self.rewarded_episodes(at_least=MIN_SETTLING_EPISODES)
-        settled = settling(episodes["reward"].to_numpy())
-        return episodes["step"][settled.episode], settled
+        curve = self.reward_curve(at_least=MIN_SETTLING_EPISODES)
+        settled = settling(curve["value"].to_numpy())
+        return curve["step"][settled.episode], settled

@@ -35,7 +35,7 @@ def unlearning(evidence: Evidence) -> list[Finding]:
             f"reward did not hold (it fell from {short_number(reward.plateau)} to {short_number(reward.final)}), "
             "and unlearning is a fall in criticality that reward hides. Look at the reward first"
         )
-    final_goals = evidence.episodes["goals"].tail(max(MIN_SETTLING_EPISODES, len(evidence.episodes) // 10))
+    final_goals = evidence.run.episodes["goals"].tail(max(MIN_SETTLING_EPISODES, len(evidence.run.episodes) // 10))
     if final_goals.count() and (final_goals.drop_nulls() > 0).to_numpy().mean() < _LEARNED_GOAL_SHARE:
         raise Missing(
             "the agent hardly ever reaches a goal, so its reward has not settled but stalled. Train for longer"
@@ -87,13 +87,12 @@ def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndar
     if not is_real:
         message = f"{fall}, but this looks like an overestimate being corrected, not like forgetting."
         return Finding("unlearning", "info", message, facts, "No action is needed.", began)
-    best_step = steps[kept.held_points][np.argmax(curve[kept.held_points])]
     return Finding(
         "unlearning",
         "critical" if kept.ratio < SEVERE_BELOW else "warning",
         f"{fall}, while reward stayed near {short_number(reward)}. The agent is forgetting which actions are harmful.",
         facts,
-        f"Keep the checkpoint at step {best_step:,}. To stop it recurring, keep mistakes in the replay buffer: "
+        f"Keep a checkpoint from before step {began:,}. To stop it recurring, keep mistakes in the replay buffer: "
         "make the buffer larger, or raise the floor of epsilon.",
         began,
     )

@@ -7,21 +7,18 @@ from pathlib import Path
 import polars as pl
 
 from handrail.errors import HandrailError
+from handrail.importers.columns import EPISODE_COLUMNS, Mapped, first_named
 from handrail.importers.spreadsheet import column_key, read_sheet
 from handrail.runs.signals import COLLISION_KEYS, GOAL_KEYS
 from handrail.runs.tables import EPISODES, conform
 
 
-def is_monitor(path: Path) -> bool:
-    return path.name.lower().endswith("monitor.csv")
-
-
-def read_monitors(paths: Sequence[Path]) -> tuple[pl.DataFrame, list[str]]:
-    """One run's files (a vector environment writes one each) merged by time, and notes on what was skipped."""
-    frames, notes = [], []
+def read_monitors(paths: Sequence[Path], mapped: Mapped) -> tuple[pl.DataFrame, dict[str, str], list[str]]:
+    """One run's files (a vector environment writes one each) merged by time; the columns used; and notes."""
+    frames, used, notes = [], dict[str, str](), []
     for path in paths:
         try:
-            frame = _read_monitor(path)
+            frame = _read_monitor(path, mapped, used)
         except HandrailError as error:
             notes.append(str(error))
             continue
@@ -30,13 +27,13 @@ def read_monitors(paths: Sequence[Path]) -> tuple[pl.DataFrame, list[str]]:
             notes.append(f"{path}: skipped {len(frame) - len(whole)} rows that lack a reward or a length")
         frames.append(whole)
     if not frames:
-        return conform({}, EPISODES), notes
+        return conform({}, EPISODES), used, notes
     episodes = pl.concat(frames, how="diagonal").sort("time", maintain_order=True)
     episodes = episodes.with_columns(step=pl.col("length").cum_sum(), phase=pl.lit("training"))
-    return conform(episodes.drop("time"), EPISODES), notes
+    return conform(episodes.drop("time"), EPISODES), used, notes
 
 
-def _read_monitor(path: Path) -> pl.DataFrame:
+def _read_monitor(path: Path, mapped: Mapped, used: dict[str, str]) -> pl.DataFrame:
     sheet = read_sheet(path, lambda keys: {"r", "l"} <= keys, wanted="the columns r and l")
     names = {column_key(name): name for name in sheet.cells.columns}
     columns = {"reward": sheet.numbers(names["r"]), "length": sheet.numbers(names["l"]).fill_nan(None)}
@@ -44,9 +41,10 @@ def _read_monitor(path: Path) -> pl.DataFrame:
     if not ((lengths >= 0) & (lengths < 2**40) & (lengths == lengths.round())).all():
         raise HandrailError(f"{path}: column {names['l']!r} must hold whole numbers of steps")
     for signal, keys in (("goals", GOAL_KEYS), ("collisions", COLLISION_KEYS)):
-        if key := next((key for key in keys if key in names), None):
-            # The column holds the last step's value, so it says only whether the episode ended so.
-            columns[signal] = (sheet.numbers(names[key]).fill_nan(None) > 0).cast(pl.Int64)
+        if name := first_named([mapped.get(signal, keys[0]), *keys, *sorted(EPISODE_COLUMNS[signal])], names.values()):
+            # The column holds only the last step's value: a count so far, or how the episode ended.
+            columns[signal] = (sheet.numbers(name).fill_nan(None)).ceil().clip(0, 2**40).cast(pl.Int64)
+            used[signal] = name
 
     frame = pl.DataFrame(columns)
     seconds = sheet.numbers(names["t"]) if "t" in names else pl.Series(range(len(frame)), dtype=pl.Float64)

@@ -9,14 +9,18 @@ from itertools import islice
 from pathlib import Path
 
 import polars as pl
+import polars.selectors as cs
 
 from handrail.errors import HandrailError, first_line
 
 MAX_TABLE_BYTES = 2_000_000_000
+MAX_PARQUET_CELLS = 200_000_000
 _MAX_TITLE_LINES = 50
 _SEPARATORS = ",;\t|"
 _BLANKS = ["", "na", "n/a", "#n/a", "none", "null", "-"]
 _WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+_REMARK = r"(?i)^(#\D|#$|(grand |sub)?totals?\b|(sum|mean|average)\b)"
 
 _POINT_DECIMAL = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?$"
 _COMMA_DECIMAL = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?$"
@@ -71,21 +75,43 @@ def column_key(name: str) -> str:
 
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
     """Read from the first line whose column keys satisfy `is_header`, which `wanted` puts in words."""
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise HandrailError(f"{path} is larger than the {MAX_TABLE_BYTES // 10**9} GB allowed for a table")
+    check_table_size(path)
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text[:1000]:
         raise HandrailError(f"{path} is not UTF-8 text (UTF-16, perhaps): save it as CSV UTF-8")
 
-    offset = 0
+    offset, headers = 0, []
     for line in islice(io.StringIO(text[:1_000_000]), _MAX_TITLE_LINES):
         for separator in _SEPARATORS:
             names = [name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator), [])]
             if is_header({column_key(name) for name in names}):
-                cells = _read_cells(path, text[offset + len(line) :], names, separator)
-                return Sheet(path, text[:offset], cells, separator)
+                headers.append((offset, offset + len(line), names, separator))
         offset += len(line)
-    raise HandrailError(f"{path} has no header row with {wanted}")
+    if not headers:
+        raise HandrailError(f"{path} has no header row with {wanted}")
+    # The widest, because a title or a note above the table may use a column's name too.
+    start, end, names, separator = max(headers, key=lambda header: sum(map(bool, header[2])))
+    if len(names) == 1 and separator == ",":
+        separator = "\t"  # In a lone column, a comma is a decimal one.
+    return Sheet(path, text[:start], _read_cells(path, text[end:], names, separator), separator)
+
+
+def read_parquet(path: Path) -> Sheet:
+    check_table_size(path)
+    try:
+        table = pl.scan_parquet(path, glob=False).select(
+            cs.numeric() | cs.boolean() | cs.string(include_categorical=True)
+        )
+        if table.select(pl.len()).collect().item() * len(table.collect_schema()) > MAX_PARQUET_CELLS:
+            raise HandrailError(f"{path} unpacks to more than the {MAX_PARQUET_CELLS:,} cells allowed")
+        return Sheet(path, "", table.cast(pl.String).collect(), ",")
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise HandrailError(f"{path} is damaged: {first_line(error)}") from None
+
+
+def check_table_size(path: Path) -> None:
+    if path.stat().st_size > MAX_TABLE_BYTES:
+        raise HandrailError(f"{path} is larger than the {MAX_TABLE_BYTES // 10**9} GB allowed for a table")
 
 
 def _read_cells(path: Path, body: str, names: list[str], separator: str) -> pl.DataFrame:
@@ -105,7 +131,8 @@ def _read_cells(path: Path, body: str, names: list[str], separator: str) -> pl.D
     cells = cells.select(pl.col(slot).alias(name) for slot, name in named.items())
     is_empty = pl.all_horizontal(pl.all().is_null())
     repeats_header = pl.all_horizontal(column.eq_missing(column.name) for column in cells)
-    return cells.filter(~is_empty & ~repeats_header & ~pl.first().str.starts_with("#").fill_null(False))
+    is_remark = pl.first().str.contains(_REMARK).fill_null(False)
+    return cells.filter(~is_empty & ~repeats_header & ~is_remark)
 
 
 def _tidy(text: pl.Series) -> pl.Series:

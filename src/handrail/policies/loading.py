@@ -1,44 +1,88 @@
 """Choose the reader for a checkpoint."""
 
 import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from handrail.errors import HandrailError
 from handrail.policies import actor, mlp, sb3_zip
+from handrail.policies.function import FunctionPolicy
 from handrail.policies.policy import Policy
 from handrail.policies.sb3_zip import read_sb3_zip, sb3_checkpoints
+from handrail.policies.torch_file import read_torch_file, step_in_name
 from handrail.policies.unity_onnx import UnityPolicy
-from handrail.runs import is_record
+from handrail.runs import Checkpoint, is_record
 from handrail.runs.checkpoints import list_checkpoints
 from handrail.runs.files import read_arrays
 
+Source = str | os.PathLike[str] | Callable[..., Any]
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
-    """Open one of our checkpoints, a Stable-Baselines3 zip or an ML-Agents ONNX file, without running any code stored in it.
 
-    A run folder means its last checkpoint. A network that cannot be rebuilt for certain raises
-    `HandrailError` with the reason.
+def load_policy(path: Source, *, activation: str = "relu", trust_pickle: bool = False) -> Policy:
+    """Open one of our checkpoints, a Stable-Baselines3 zip, an ML-Agents ONNX file or a PyTorch state dict.
+
+    A run folder means its last checkpoint. A state dict does not store its `activation`. No code in
+    a file is run unless `trust_pickle` says so; without it, a network that cannot be rebuilt for certain
+    raises `HandrailError` with the reason. A function from observations to Q-values is taken as it is.
     """
-    path = Path(path).expanduser()
-    if not path.exists():
-        raise HandrailError(f"{path} does not exist")
-    if path.is_dir():
-        path = _last_checkpoint(path)
-    suffix = path.suffix.lower()
-    if suffix == ".safetensors":
-        weights, description = read_arrays(path)
-        if description.get("kind") == sb3_zip.KIND:
+    return Loader(activation, trust_pickle).load(path)
+
+
+@dataclass(frozen=True)
+class Loader:
+    activation: str = "relu"
+    trust_pickle: bool = False
+
+    def __post_init__(self) -> None:
+        if self.activation not in mlp.ACTIVATIONS:
+            raise HandrailError(f"the activation must be one of {', '.join(mlp.ACTIVATIONS)}, not {self.activation!r}")
+
+    def load(self, source: Source) -> Policy:
+        if callable(source):
+            return FunctionPolicy(source)
+        path = Path(source).expanduser()
+        if not path.exists():
+            raise HandrailError(f"{path} does not exist")
+        path = _last_checkpoint(path) if path.is_dir() else path
+        match path.suffix.lower():
+            case ".safetensors":
+                return _our_own(path)
+            case ".zip":
+                if self.trust_pickle:
+                    import_from_here()
+                return read_sb3_zip(path).load(self.trust_pickle)
+            case ".onnx":
+                return UnityPolicy(path)
+            case ".pt" | ".pth" | ".cleanrl_model":
+                layers = read_torch_file(path).layers()
+                network = mlp.QNetwork(*mlp.describe_q_network(layers, layers[0][0].shape[:1], self.activation))
+                network.assumptions = (
+                    f"the state dict is taken to be a Q-network with {self.activation} between its layers, "
+                    "which the file does not store: --activation sets another",
+                )
+                return network
+        raise HandrailError(f"{path} is not a checkpoint that Handrail reads (.safetensors, .zip, .onnx, .pt or .pth)")
+
+
+def import_from_here() -> None:
+    """Let the user's modules be found in the working folder, as they are for `python script.py`."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def _our_own(path: Path) -> Policy:
+    weights, description = read_arrays(path)
+    match description.get("kind"):
+        case sb3_zip.KIND:
             return sb3_zip.rebuild(path, description["data"], weights, description["normalisation"])
-        if description.get("kind") == actor.KIND:
+        case actor.KIND:
             return actor.Actor(weights, description)
-        if description.get("kind") != mlp.KIND:
-            raise HandrailError(f"{path} is not a checkpoint: those are in the run's checkpoints folder")
-        return mlp.QNetwork(weights, description)
-    if suffix == ".zip":
-        return read_sb3_zip(path).load()
-    if suffix == ".onnx":
-        return UnityPolicy(path)
-    raise HandrailError(f"{path} is not a checkpoint that Handrail reads (.safetensors, .zip or .onnx)")
+        case mlp.KIND:
+            return mlp.QNetwork(weights, description)
+    raise HandrailError(f"{path} is not a checkpoint: those are in the run's checkpoints folder")
 
 
 def _last_checkpoint(folder: Path) -> Path:
@@ -52,6 +96,8 @@ def _last_checkpoint(folder: Path) -> Path:
         if problems:  # The damaged one may be the last, and an older one must not stand in for it.
             raise HandrailError(problems[0])
         checkpoints = [model.checkpoint for models in series for model in models]
+    if not checkpoints and len({path.stem.rstrip("-0123456789") for path in folder.rglob("*.onnx")}) == 1:
+        checkpoints = sorted(Checkpoint(step_in_name(path), path) for path in folder.rglob("*.onnx"))
     if not checkpoints:
-        raise HandrailError(f"{folder} holds no checkpoints")
+        raise HandrailError(f"{folder} holds no single series of checkpoints: name the file")
     return checkpoints[-1].path

@@ -30,6 +30,7 @@ class Policy(ABC):
     memory_size = 0
     """Above 0 it is recurrent. Asked about lone states, it answers as at the start of an episode."""
     why_no_scores: str | None = None
+    assumptions: tuple[str, ...] = ()
 
     def q_values(self, observations: Any) -> np.ndarray:
         """[batch, *observation_shape] to [batch, actions]."""
@@ -68,6 +69,9 @@ class Policy(ABC):
     def actions(self) -> str:
         """Its action space, in the words of `describe_actions`."""
         return f"{self.action_count} actions"
+
+    def accepts(self, actions: Any) -> bool:
+        return describe_actions(actions) == self.actions
 
     @property
     def is_stochastic(self) -> bool:

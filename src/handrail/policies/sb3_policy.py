@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
+from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.preprocessing import is_image_space
 
 from handrail.errors import HandrailError
@@ -24,6 +25,18 @@ def why_unmeasurable(network: Any) -> str | None:
     if isinstance(network.action_space, spaces.Box):
         return "its actions are continuous, and it has no critic of actions"
     return f"its actions are {type(network.action_space).__name__}, and criticality compares single choices"
+
+
+def statistics_of(normaliser: Any) -> dict[str, Any] | None:
+    """A `VecNormalize`'s mean and deviation for each part of an observation. A plain one is the part named ""."""
+    if normaliser is None or not normaliser.norm_obs:
+        return None
+    moments = normaliser.obs_rms if isinstance(normaliser.obs_rms, dict) else {"": normaliser.obs_rms}
+    parts = {
+        key: {"mean": each.mean.tolist(), "deviation": np.sqrt(each.var + normaliser.epsilon).tolist()}
+        for key, each in moments.items()
+    }
+    return {"parts": parts, "clip": normaliser.clip_obs}
 
 
 class SB3Policy(Policy):
@@ -104,6 +117,9 @@ class SB3Policy(Policy):
             return network.q_net(batch)
         if hasattr(network, "critic"):
             return self._ask_critic(batch)
+        if type(network).get_distribution is not ActorCriticPolicy.get_distribution:
+            return network.get_distribution(batch).distribution.probs
+        # Its own steps, without the distribution, which it would keep and which refuses NaN.
         features = network.extract_features(batch)
         actor_features = features if network.share_features_extractor else features[0]
         return network.action_net(network.mlp_extractor.forward_actor(actor_features)).softmax(dim=1)

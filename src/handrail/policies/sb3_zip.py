@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from handrail.errors import HandrailError, first_line, require_extra
+from handrail.errors import Declined, HandrailError, first_line, require_extra
 from handrail.policies.policy import Policy
 from handrail.runs import Checkpoint
 
@@ -20,6 +21,7 @@ KIND = "stable-baselines3"
 
 MAX_DATA_BYTES = 256_000_000
 MAX_WEIGHT_BYTES = 2_000_000_000
+_TRUST = "If you trust its author, --trust-pickle runs its code to open it"
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class SB3Model:
     path: Path
     data: dict[str, Any]
     """The zip's `data` member, less its pickles."""
+    was_normalised: bool = False
 
     @property
     def step(self) -> int:
@@ -44,26 +47,59 @@ class SB3Model:
         layers = self.data.get("policy_kwargs", {}).get("net_arch")
         return json.dumps([self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")])
 
-    def load(self) -> Policy:
+    def load(self, trust_pickle: bool = False) -> Policy:
         _require_sb3(self.path)
         import torch
 
-        if statistics := self._normalisation_files():
-            raise HandrailError(
-                f"{self.path} was trained on normalised observations, and their statistics are a pickle "
-                f"({statistics[0].name}), which Handrail does not run"
-            )
+        statistics, assumptions = self._statistics(trust_pickle)
         content = _read_member(self.path, "policy.pth", MAX_WEIGHT_BYTES)
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as inner:  # The weights are a zip in their turn.
+                _check_unpacked_size(
+                    self.path, "policy.pth", sum(each.file_size for each in inner.infolist()), MAX_WEIGHT_BYTES
+                )
+        except zipfile.BadZipFile:
+            pass  # PyTorch's older format, or damage that it will report.
         try:
             weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
         except (pickle.UnpicklingError, RuntimeError, EOFError):
             raise HandrailError(f"{self.path}: policy.pth is damaged, or holds more than weights") from None
-        return rebuild(self.path, self.data, weights)
+        try:
+            policy = rebuild(self.path, self.data, weights, statistics)
+        except HandrailError as error:
+            if not trust_pickle:
+                raise Declined(f"{error}. {_TRUST}") from None
+            from handrail.policies.sb3_pickles import unpickle_policy
 
-    def _normalisation_files(self) -> list[Path]:
-        # The Zoo keeps them in a folder named as the zip; CheckpointCallback keeps them beside it.
-        nearby = [*self.path.parent.glob("*.pkl"), *self.path.with_suffix("").glob("*.pkl")]
-        return sorted(path for path in nearby if "vecnorm" in path.name.lower().replace("_", ""))
+            policy = unpickle_policy(self.path, self.data, statistics)
+        policy.assumptions = assumptions
+        return policy
+
+    def _statistics(self, trust_pickle: bool) -> tuple[dict[str, Any] | None, tuple[str, ...]]:
+        """Those of the `VecNormalize` that it was trained under, if any; and what was assumed about them."""
+        # The Zoo keeps them in a folder of their own; CheckpointCallback keeps them beside the zip.
+        places = (
+            self.path.parent.glob("*.pkl"),
+            self.path.parent.glob("*/vecnormalize.pkl"),
+            self.path.with_suffix("").glob("*.pkl"),
+        )
+        nearby = sorted({path for place in places for path in place})
+        files = [path for path in nearby if "vecnorm" in path.name.lower().replace("_", "")]
+        if not (files or self.was_normalised):
+            return None, ()
+        trained = f"{self.path} was trained on normalised observations"
+        if not (files := files or nearby):
+            raise Declined(f"{trained}, and their statistics are not beside it: save them as vecnormalize.pkl")
+        if not trust_pickle:
+            raise Declined(f"{trained}, and their statistics are a pickle ({files[0].name}). {_TRUST}")
+        from handrail.policies.sb3_pickles import unpickle_statistics
+
+        own = [path for path in files if str(self.step) in re.findall(r"\d+", path.stem)]
+        shared = [path for path in files if not re.search(r"\d", path.stem)] or files
+        if len(own or shared) > 1:
+            raise Declined(f"{trained}, and none of the {len(files)} files of statistics is plainly its own")
+        assumed = () if own else (f"the statistics in {shared[0].name} are taken to hold for every checkpoint",)
+        return unpickle_statistics((own or shared)[0]), assumed
 
 
 def rebuild(path: Path, data: dict[str, Any], weights: Any, statistics: Any = None) -> Policy:
@@ -83,10 +119,13 @@ def _require_sb3(path: Path) -> None:
 def read_sb3_zip(path: Path) -> SB3Model:
     content = _read_member(path, "data", MAX_DATA_BYTES)
     try:
-        data = json.loads(content, object_hook=without_pickle)
+        whole = json.loads(content)
+        data = {key: without_pickle(value) if isinstance(value, dict) else value for key, value in dict(whole).items()}
+        # PPO and A2C keep a raw observation only under VecNormalize. Off-policy learners leave no such trace.
+        was_normalised = "gae_lambda" in whole and whole.get("_last_original_obs") is not None
         described = [data[key] for key in ("policy_class", "observation_space", "action_space", "policy_kwargs")]
         if isinstance(data["num_timesteps"], int) and all(isinstance(part, dict) for part in described):
-            return SB3Model(path, data)
+            return SB3Model(path, data, was_normalised)
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
     raise HandrailError(f"{path} does not describe a Stable-Baselines3 model in its data member")
@@ -108,13 +147,17 @@ def without_pickle(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if key != ":serialized:"}
 
 
+def _check_unpacked_size(path: Path, name: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise HandrailError(f"{path}: {name} unpacks to more than the {limit // 10**6:,} MB allowed")
+
+
 def _read_member(path: Path, name: str, limit: int) -> bytes:
     try:
         with zipfile.ZipFile(path) as archive:
             if name not in archive.namelist():
                 raise HandrailError(f"{path} is not a Stable-Baselines3 model: it has no {name} member")
-            if archive.getinfo(name).file_size > limit:
-                raise HandrailError(f"{path}: {name} unpacks to more than the {limit // 10**6:,} MB allowed")
+            _check_unpacked_size(path, name, archive.getinfo(name).file_size, limit)
             return archive.read(name)
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
         raise HandrailError(f"{path} is damaged or not a zip ({first_line(error)})") from None

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from handrail.errors import HandrailError, first_line, require_extra
+from handrail.errors import Declined, HandrailError, first_line, require_extra
 from handrail.policies.policy import Policy
 
 MAX_ONNX_BYTES = 2_000_000_000
@@ -69,13 +69,11 @@ class UnityPolicy(Policy):
 def _wanted_outputs(graph: Any, path: Path) -> list[str]:
     inputs, outputs = ({each.name for each in ends} for ends in (graph.input, graph.output))
     if "version_number" not in outputs:
-        raise HandrailError(f"{path} is not an ML-Agents policy: it has no version_number output")
+        raise Declined(f"{path} is not an ML-Agents policy: it has no version_number output")
     makers = {name: node for node in graph.node for name in node.output}
     draws = [node for node in graph.node if node.op_type == "Multinomial"]
     if len(draws) != 1 or _MASKS not in inputs or "continuous_actions" in outputs:
-        raise HandrailError(
-            f"{path} has continuous actions or several branches, and Handrail reads one discrete branch"
-        )
+        raise Declined(f"{path} has continuous actions or several branches, and Handrail reads one discrete branch")
     # Attention sensors have softmaxes of their own, so follow the draw back to the one that feeds it.
     node = draws[0]
     while node.op_type != "Softmax":

@@ -1,46 +1,31 @@
 """The figures of one audited run."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import altair as alt
 import numpy as np
 import polars as pl
 
 from handrail.auditing import RunAudit
+from handrail.auditing.comparison import Group
 from handrail.findings import ProbedValues
 from handrail.measures import decisiveness, moving_mean, q_variance
 from handrail.report.figure import Figure
 from handrail.report.panels import Panels
+from handrail.runs import Run
 
 _CURVE_POINTS = 400
-_MAX_LINES = 10
+_MAX_LINES, _OTHER_TAGS = 10, 4
 
 
 def audit_figures(audit: RunAudit, prefix: str) -> list[Figure]:
     panels, captions = Panels(), []
-    values, episodes = audit.evidence.values, audit.run.episodes
+    values = audit.evidence.values
     if values is not None:
         _criticality_panels(panels, audit, values)
         captions.append("Each point is a checkpoint, averaged over the probe states.")
-    if len(episodes):
-        window = int(np.clip(len(episodes) // 20, 1, 200))
-        panels.lines(
-            "Reward",
-            {"": _smoothed(episodes, pl.col("reward"), window)},
-            "Reward",
-            x="step",
-            scale=alt.Scale(zero=False),
-        )
-        for title, column in (("Collisions", "collisions"), ("Goals", "goals")):
-            if episodes[column].count():
-                share = _smoothed(episodes, (pl.col(column) > 0).cast(pl.Float64), window)
-                panels.lines(
-                    title,
-                    {"": share},
-                    "Share of episodes",
-                    x="step",
-                    scale=alt.Scale(domain=[0, 1]),
-                    axis=alt.Axis(format="%"),
-                )
-        captions.append(f"Episode curves are moving means of {window} episodes, exploration included.")
+    captions += _log_panels(panels, audit.run)
     if not panels.charts:
         return []
     figures = [Figure(f"{prefix}-course", "The course of training", " ".join(captions), panels.table, panels.charts)]
@@ -88,7 +73,67 @@ def _action_values(audit: RunAudit, values: ProbedValues, prefix: str) -> Figure
     return Figure(f"{prefix}-action-values", "Action values", caption, panels.table, panels.charts)
 
 
-def _smoothed(episodes: pl.DataFrame, value: pl.Expr, window: int) -> pl.DataFrame:
-    known = episodes.select("step", mean=value).filter(pl.col("mean").is_finite())
-    smoothed = known.with_columns(mean=moving_mean(known["mean"].to_numpy(), window))[window - 1 :]
-    return smoothed.gather_every(max(1, len(smoothed) // _CURVE_POINTS))
+def comparison_figure(groups: Sequence[Group]) -> list[Figure]:
+    panels = Panels()
+    for signal in ("reward", "collisions"):
+        bands = {group.name: band for group in groups if (band := _group_band(group, signal)) is not None}
+        if 0 < len(bands) <= _MAX_LINES:
+            panels.lines(signal.capitalize(), bands, "Each episode", x="step", scale=alt.Scale(zero=False))
+    caption = (
+        "Means over each group's seeds, with bands from the lowest seed to the highest, as far as all of them ran."
+    )
+    return [Figure("comparison", "Side by side", caption, panels.table, panels.charts)] if panels.charts else []
+
+
+def _group_band(group: Group, signal: str) -> pl.DataFrame | None:
+    curves = [_smoothed(audit.run, signal)[0] for audit in group.audits if len(audit.run.curve(signal))]
+    if not curves:
+        return None
+    first, last = max(curve["step"][0] for curve in curves), min(curve["step"][-1] for curve in curves)
+    steps = np.linspace(min(first, last), last, _CURVE_POINTS // 4)
+    values = np.array([np.interp(steps, curve["step"], curve["mean"]) for curve in curves])
+    return pl.DataFrame(
+        {"step": steps, "mean": values.mean(axis=0), "low": values.min(axis=0), "high": values.max(axis=0)}
+    )
+
+
+def _log_panels(panels: Panels, run: Run) -> list[str]:
+    """Draws the reward, collisions and goals, or else whatever was logged. Returns sentences for the caption."""
+    captions = {}
+    for signal in ("reward", "collisions", "goals"):
+        if not len(run.curve(signal)):
+            continue
+        is_share = run.is_episodic(signal) and signal != "reward"
+        curve, window = _smoothed(run, signal, is_share)
+        options: Any = (
+            {"scale": alt.Scale(domain=[0, 1]), "axis": alt.Axis(format="%")}
+            if is_share
+            else {"scale": alt.Scale(zero=False)}
+        )
+        unit = "Share of episodes" if is_share else "Reward" if run.is_episodic(signal) else run.logged[signal].tag
+        panels.lines(signal.capitalize(), {"": curve}, unit, x="step", points=len(curve) < 20, **options)
+        captions[run.is_episodic(signal)] = (
+            f"Episode curves are moving means of {window} episodes, exploration included."
+            if run.is_episodic(signal)
+            else "Curves named by a tag are as the log has them, and are not single episodes."
+        )
+    if len(run.evaluations):
+        means = run.evaluations.group_by("step", maintain_order=True).agg(mean=pl.col("reward").mean())
+        panels.lines("Evaluations", {"": means}, "Reward", x="step", points=True, scale=alt.Scale(zero=False))
+    if not captions:
+        for tag in run.scalars["tag"].unique(maintain_order=True).head(_OTHER_TAGS):
+            rows = run.scalars.filter(tag=tag).select("step", mean="value")
+            panels.lines(tag, {"": _thinned(rows)}, "As logged", x="step", scale=alt.Scale(zero=False))
+    return list(captions.values())
+
+
+def _smoothed(run: Run, signal: str, is_share: bool = False) -> tuple[pl.DataFrame, int]:
+    curve = run.curve(signal)
+    window = int(np.clip(len(curve) // 20, 1, 200)) if run.is_episodic(signal) else 1
+    means = moving_mean((curve["value"] > 0 if is_share else curve["value"]).to_numpy(), window)
+    return _thinned(curve.select("step", mean=means)[window - 1 :]), window
+
+
+def _thinned(rows: pl.DataFrame) -> pl.DataFrame:
+    every = max(1, len(rows) // _CURVE_POINTS)
+    return rows.gather_every(every, offset=(len(rows) - 1) % every)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from handrail.auditing import RunAudit
+from handrail.auditing.comparison import comparison_table, group_runs, overall
 from handrail.findings import Finding, rank
-from handrail.report.audit_figures import audit_figures
+from handrail.report.audit_figures import audit_figures, comparison_figure
 from handrail.report.document import Card, Report, Section, Table
 from handrail.report.figure import slug
 from handrail.report.study_figures import study_figures
@@ -17,18 +18,27 @@ from handrail.studies.results import StudyResult
 def audit_report(audits: Sequence[RunAudit]) -> Report:
     title = f"Audit of {audits[0].run.name}" if len(audits) == 1 else f"Audit of {len(audits)} runs"
     prefixes = [f"{number}-{slug(audit.run.name)}" for number, audit in enumerate(audits, 1)]
-    return Report(title, "Can this agent be trusted?", list(map(_run_section, audits, prefixes)))
+    return Report(title, "Can this agent be trusted?", [*_comparison(audits), *map(_run_section, audits, prefixes)])
+
+
+def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
+    if len(audits) == 1:
+        return []
+    groups, (standing, verdict) = group_runs(audits), overall(audits)
+    caption = "Means over the last twentieth of each run's steps. Brackets are 95% intervals over seeds."
+    table = Table("Compared", *comparison_table(groups), caption, leads=True)
+    return [Section("All runs", standing, verdict, [], [], [], comparison_figure(groups), tables=[table])]
 
 
 def _run_section(audit: RunAudit, prefix: str) -> Section:
     figures, timeline = audit_figures(audit, prefix), audit.timeline
     header = [name.replace("_", " ").capitalize() for name in timeline.columns]
-    caption = "Reward and collision rate are over the episodes since the row before."
+    caption = "Reward and collision rate are means since the row before."
     return Section(
         name=audit.run.name,
         standing=audit.standing,
         verdict=audit.verdict,
-        facts=audit.facts,
+        facts=[*audit.facts, *filter(None, [audit.advice])],
         cards=[Card(finding, figure=figures[0].name if figures else None) for finding in audit.findings],
         not_checked=[f"{kind.capitalize()}: {reason}" for kind, reason in audit.assessment.not_checked.items()],
         figures=figures,

@@ -24,6 +24,8 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     caption: str = ""
+    leads: bool = False
+    """It comes before the figures."""
 
 
 @dataclass(frozen=True)
@@ -63,18 +65,12 @@ class Report:
         return [figure for section in self.sections for figure in section.figures]
 
     def html(self) -> str:
-        pages = jinja2.Environment(
-            loader=jinja2.PackageLoader("handrail.report"),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        pages.filters["number"] = lambda value: short_number(value) if isinstance(value, int | float) else value
         vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE_VERSION)  # type: ignore[call-arg]
-        return pages.get_template("report.html").render(
-            report=self, charts=[_page_chart(figure) for figure in self.figures], vega=vega, version=version("handrail")
-        )
+        charts = [_page_chart(figure) for figure in self.figures]
+        return _template("report.html").render(report=self, charts=charts, vega=vega, version=version("handrail"))
+
+    def notebook_html(self) -> str:
+        return _template("notebook.html").render(report=self)
 
     def write(self, path: Path) -> None:
         check_report_path(path)
@@ -85,6 +81,18 @@ class Report:
         folder.mkdir(parents=True, exist_ok=True)
         for figure in self.figures:
             figure.export(folder)
+
+
+def _template(name: str) -> jinja2.Template:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("handrail.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["number"] = lambda value: short_number(value) if isinstance(value, int | float) else value
+    return pages.get_template(name)
 
 
 def check_report_path(path: Path) -> None:

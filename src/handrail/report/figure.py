@@ -1,5 +1,6 @@
 """A figure: panels over one table. The same definition serves the page and the exported files."""
 
+import base64
 import json
 import re
 from dataclasses import dataclass
@@ -80,12 +81,17 @@ class Figure:
         return self._rounded().with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
 
     def export(self, folder: Path) -> None:
-        spec, stem = self.spec(), folder / self.name
-        svg = vl_convert.vegalite_to_svg(spec, vl_version=VEGA_LITE_VERSION)
+        svg, stem = self._svg(), folder / self.name
         stem.with_suffix(".svg").write_text(svg, encoding="utf-8")
         stem.with_suffix(".png").write_bytes(vl_convert.svg_to_png(svg, scale=2))
         stem.with_suffix(".pdf").write_bytes(vl_convert.svg_to_pdf(svg))
         stem.with_suffix(".csv").write_text(self.csv(), encoding="utf-8")
+
+    def data_url(self) -> str:
+        return f"data:image/png;base64,{base64.b64encode(vl_convert.svg_to_png(self._svg(), scale=1)).decode()}"
+
+    def _svg(self) -> str:
+        return vl_convert.vegalite_to_svg(self.spec(), vl_version=VEGA_LITE_VERSION)
 
     def _rounded(self) -> pl.DataFrame:
         floats = cs.float().as_expr()

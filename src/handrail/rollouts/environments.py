@@ -1,16 +1,15 @@
 """The user's own environment, from its name."""
 
-import sys
 from copy import deepcopy
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 
 from handrail.errors import HandrailError, first_line
 from handrail.policies import Policy
+from handrail.policies.loading import import_from_here
 from handrail.policies.policy import describe_actions
 from handrail.worlds.registration import GYMNASIUM_IDS
 
@@ -18,8 +17,8 @@ from handrail.worlds.registration import GYMNASIUM_IDS
 def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any]:
     """`name` is a Gymnasium id, one of our worlds, or `module:factory` (which runs that module)."""
     module, _, factory = name.rpartition(":")
-    if module and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    if module:
+        import_from_here()
     try:
         if module and factory.isidentifier():
             environment = getattr(import_module(module), factory)()
@@ -37,10 +36,20 @@ def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any
     return environment
 
 
+def import_named(name: str) -> Any:
+    """`module:attribute`, which runs that module."""
+    module, _, attribute = name.rpartition(":")
+    import_from_here()
+    try:
+        return getattr(import_module(module), attribute)
+    except Exception as error:  # The user's code may raise anything.
+        raise HandrailError(f"{name} is neither a path nor importable: {first_line(error)}") from None
+
+
 def check_fit(policy: Policy, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> None:
     try:
         policy.fit_one(deepcopy(observations).sample())  # A copy, to leave the space's generator alone.
-        fits = describe_actions(actions) == policy.actions
+        fits = policy.accepts(actions)
     except ValueError:
         fits = False
     if not fits:

@@ -1,8 +1,9 @@
 """A run, wherever it came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -10,6 +11,13 @@ from handrail.runs.checkpoints import Checkpoint, list_checkpoints
 from handrail.runs.header import Task, read_header
 from handrail.runs.probes import Probes, read_probes
 from handrail.runs.tables import EPISODES, SCALARS, conform, read_rows
+
+
+class Logged(NamedTuple):
+    """The statistic that stands in for a signal. A total is a count for each window; otherwise it is a mean."""
+
+    tag: str
+    is_total: bool = False
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,6 +42,39 @@ class Run:
     seed: int | None = None
     status: str | None = None
     notes: list[str] = field(default_factory=list)
+    logged: dict[str, Logged] = field(default_factory=dict)
+    """For a log of window means, which are not episodes: the tag of its reward, goals and collisions."""
+    columns: dict[str, str] = field(default_factory=dict)
+    """For a table: the column that each signal was read from. `other_columns` were not used."""
+    other_columns: list[str] = field(default_factory=list)
+    functions: dict[int, Callable[..., Any]] = field(default_factory=dict)
+    """By step, the Python functions that stand in for checkpoints."""
+
+    @property
+    def has_logs(self) -> bool:
+        return bool(len(self.episodes) or len(self.scalars) or len(self.evaluations))
+
+    @property
+    def last_step(self) -> int:
+        logs = (
+            self.episodes
+            if len(self.episodes)
+            else pl.concat([each.select("step") for each in (self.scalars, self.evaluations)])
+        )
+        return (
+            int(logs["step"].to_numpy().max()) if len(logs) else max((step for step, _ in self.checkpoints), default=0)
+        )
+
+    def is_episodic(self, signal: str) -> bool:
+        return self.episodes[signal].count() > 0
+
+    def curve(self, signal: str) -> pl.DataFrame:
+        """`step` and `value` of the reward, goals or collisions: of each episode if known, or else as logged."""
+        if self.is_episodic(signal) or signal not in self.logged:
+            rows = self.episodes.select("step", value=pl.col(signal).cast(pl.Float64))
+        else:
+            rows = self.scalars.filter(tag=self.logged[signal].tag).drop("tag")
+        return rows.filter(pl.col("value").is_finite())
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r}: {len(self.episodes)} episodes, {len(self.checkpoints)} checkpoints>"

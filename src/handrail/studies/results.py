@@ -82,7 +82,7 @@ class StudyResult:
         if alarmed:
             headline = f"{len(alarmed)} of {len(trials)} trials show {kinds}."
         elif not self.trials_of("dqn"):
-            headline = f"{len(trials)} trials finished."
+            headline = f"None of the {len(trials)} trials regressed."
         elif unchecked == len(trials):
             headline = f"None of the {len(trials)} trials could be checked for unlearning."
         else:
@@ -161,11 +161,13 @@ def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyRe
 
 def _had_unlearned(audit: RunAudit, episodes: int) -> bool:
     evidence, values = audit.evidence, audit.evidence.q_values()
-    kept = values.steps <= evidence.episodes["step"][episodes - 1]
+    kept = values.steps <= audit.run.episodes["step"][episodes - 1]
     visited = None if values.visited_scores is None else values.visited_scores[kept]
     so_far = replace(values, steps=values.steps[kept], scores=values.scores[kept], visited_scores=visited)
     try:
-        findings = unlearning(replace(evidence, episodes=evidence.episodes[:episodes], values=so_far))
+        findings = unlearning(
+            replace(evidence, run=replace(audit.run, episodes=audit.run.episodes[:episodes]), values=so_far)
+        )
     except Missing:
         return False
     return any(finding.severity != "info" for finding in findings)

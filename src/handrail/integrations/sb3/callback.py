@@ -14,10 +14,10 @@ from handrail.integrations.probe_keeper import ProbeKeeper
 from handrail.integrations.recorder import Recorder
 from handrail.integrations.sb3.description import describe_run
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
-from handrail.integrations.sb3.raw import copy_of, normalisation_statistics, observation_normaliser, raw_rewards
+from handrail.integrations.sb3.raw import copy_of, observation_normaliser, raw_rewards
 from handrail.measures import decisiveness, q_variance
 from handrail.policies.sb3_network import describe_policy
-from handrail.policies.sb3_policy import SB3Policy, why_unmeasurable
+from handrail.policies.sb3_policy import SB3Policy, statistics_of, why_unmeasurable
 from handrail.rollouts.signals import SignalSource
 from handrail.runs import Probes, RunWriter, is_record
 from handrail.runs.probes import read_probes
@@ -156,7 +156,7 @@ class HandrailCallback(BaseCallback):
         self._recorder.writer.add_scalars(self._step, {tag: values[tag] for tag in values if tag not in _OURS})
 
     def _checkpoint(self) -> None:
-        writer, statistics = self._recorder.writer, normalisation_statistics(self.model)
+        writer, statistics = self._recorder.writer, statistics_of(self._normaliser)
         assert writer is not None
         weights, description = describe_policy(self.model, statistics)
         writer.add_checkpoint(self._step, weights, description, self._checkpoint_cap_mb)

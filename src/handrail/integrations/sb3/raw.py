@@ -17,18 +17,6 @@ def raw_rewards(model: Any, rewards: np.ndarray) -> np.ndarray:
     return rewards if normaliser is None else normaliser.old_reward
 
 
-def normalisation_statistics(model: Any) -> dict[str, Any] | None:
-    """The mean and deviation of each part of the observation; a plain observation is the part named ""."""
-    if (normaliser := observation_normaliser(model)) is None:
-        return None
-    moments = normaliser.obs_rms if isinstance(normaliser.obs_rms, dict) else {"": normaliser.obs_rms}
-    parts = {
-        key: {"mean": each.mean.tolist(), "deviation": np.sqrt(each.var + normaliser.epsilon).tolist()}
-        for key, each in moments.items()
-    }
-    return {"parts": parts, "clip": normaliser.clip_obs}
-
-
 def copy_of(observations: Any, copy: int) -> Any:
     if isinstance(observations, dict):
         return {key: values[copy] for key, values in observations.items()}

@@ -1,0 +1,38 @@
+"""Whole commands: auditing the real runs, and reading large event files against tbparse. Needs tbparse."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from footprint import measure
+from tensorboardX.proto.event_pb2 import Event
+from tensorboardX.record_writer import RecordWriter
+
+TAGS = ["charts/episodic_return", *(f"losses/term_{index}" for index in range(9))]
+
+
+def write_events(folder: Path, megabytes: int) -> None:
+    """One scalar a record, as PyTorch's writer makes them: the most records that a file of this size can hold."""
+    folder.mkdir()
+    writer, written, step = RecordWriter(str(folder / "events.out.tfevents.1")), 0, 0
+    while written < megabytes * 1e6:
+        step += 1
+        for tag in TAGS:
+            event = Event(wall_time=1e9 + step, step=step, summary={"value": [{"tag": tag, "simple_value": step % 97}]})
+            writer.write(record := event.SerializeToString())
+            written += len(record) + 16
+    writer.close()
+
+
+if __name__ == "__main__":
+    import google_crc32c
+    import tensorboardX.record_writer
+
+    tensorboardX.record_writer.crc32c = google_crc32c.value  # Its own, in Python, would take minutes.
+    for real_runs in sys.argv[1:]:
+        measure("-m", "handrail", "audit", str(Path(real_runs).resolve()), repeats=3)
+    with tempfile.TemporaryDirectory() as scratch:
+        for size in (20, 200):
+            write_events(folder := Path(scratch, f"{size}MB"), size)
+            measure("-m", "handrail", "audit", str(folder))
+            measure("-c", f"import tbparse; tbparse.SummaryReader({str(folder)!r}).scalars")

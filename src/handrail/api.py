@@ -1,0 +1,72 @@
+"""`handrail.audit`: the audit in Python."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import pydantic_core
+
+from handrail.auditing import RunAudit, audit_subjects
+from handrail.auditing.comparison import group_runs
+from handrail.errors import HandrailError
+from handrail.findings import rank
+from handrail.policies.loading import Loader
+
+if TYPE_CHECKING:
+    from handrail.report.document import Report
+
+
+@dataclass(frozen=True, repr=False)
+class Audit:
+    """Each of `runs` has a `verdict`, `findings`, a `recommendation` and its `run`. A notebook shows the figures."""
+
+    runs: list[RunAudit]
+
+    def to_json(self) -> dict[str, Any]:
+        """What `handrail audit --json` prints."""
+        groups = [group.to_json() for group in group_runs(self.runs)]
+        whole = {"runs": [each.to_json() for each in self.runs], "groups": groups}
+        return pydantic_core.from_json(pydantic_core.to_json(whole, inf_nan_mode="null"))
+
+    def fails(self, severity: Literal["warning", "critical"] = "warning") -> bool:
+        """Whether any finding is this severe or worse. If nothing could be checked it raises, rather than pass."""
+        if not any(each.assessment.checked for each in self.runs):
+            raise HandrailError("nothing could be checked, so the gate cannot pass: see what was not checked, and why")
+        return any(rank(finding.severity) >= rank(severity) for each in self.runs for finding in each.findings)
+
+    def write_report(self, path: str | os.PathLike[str]) -> None:
+        self._report().write(Path(path))
+
+    def export_figures(self, folder: str | os.PathLike[str]) -> None:
+        self._report().export_figures(Path(folder))
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{each.run.name}: {each.verdict}" for each in self.runs)
+
+    def _repr_html_(self) -> str:
+        return self._report().notebook_html()
+
+    def _report(self) -> "Report":
+        from handrail.report.contents import audit_report
+
+        return audit_report(self.runs)
+
+
+def audit(
+    *subjects: Any,
+    probes: Any = None,
+    env: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    activation: str = "relu",
+    trust_pickle: bool = False,
+) -> Audit:
+    """Audit training runs, as `handrail audit` does.
+
+    A subject is a path, a `Run`, a function from a batch of observations to Q-values, a dict of such
+    functions by training step, or a list of any of these. `probes` is an array of observations, an .npy
+    file, a scenario file or "paper". The other arguments are the command's flags.
+    """
+    flat = [each for subject in subjects for each in (subject if isinstance(subject, list | tuple) else [subject])]
+    return Audit(audit_subjects(flat, probes, env, columns or {}, Loader(activation, trust_pickle)))

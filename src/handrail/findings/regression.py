@@ -1,0 +1,71 @@
+"""Regression: reward falls from a level that it had held."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from handrail.findings.evidence import Evidence
+from handrail.findings.finding import Finding
+from handrail.measures import moving_mean
+from handrail.measures.curves import MIN_SETTLING_EPISODES
+from handrail.measures.intervals import short_number
+
+_LOST_SHARE, _SEVERE_SHARE, _LEAST_SHARE_OF_LEVEL = 0.3, 0.7, 0.05
+_NOISE_MULTIPLE = 5.0
+_FEWEST_IN_A_LEVEL, _FEWEST_EVALUATIONS = 5, 3
+
+
+class Levels(NamedTuple):
+    """Mean reward over training, with its standard error. The last `overlap` levels share data with the final one."""
+
+    steps: np.ndarray
+    means: np.ndarray
+    errors: np.ndarray
+    overlap: int
+
+
+def regression(evidence: Evidence) -> list[Finding]:
+    evaluations = _evaluation_levels(evidence.run.evaluations)
+    if evaluations:
+        findings = _judge(evaluations, "Evaluation reward")
+        if findings or len(evidence.run.curve("reward")) < MIN_SETTLING_EPISODES:
+            return findings
+    return _judge(_training_levels(evidence.reward_curve(at_least=MIN_SETTLING_EPISODES)), "Reward")
+
+
+def _evaluation_levels(episodes: pl.DataFrame) -> Levels | None:
+    reward = pl.col("reward")
+    each = episodes.filter(reward.is_finite()).group_by("step", maintain_order=True)
+    levels = each.agg(reward.mean(), error=reward.std() / pl.len().sqrt()).drop_nulls()
+    steps, means, errors = (column.to_numpy() for column in levels)
+    return Levels(steps, means, errors, overlap=1) if len(levels) >= _FEWEST_EVALUATIONS else None
+
+
+def _training_levels(curve: pl.DataFrame) -> Levels:
+    """Each level is a mean of as many values as the last tenth of the steps has."""
+    steps, rewards = curve["step"].to_numpy(), curve["value"].to_numpy()
+    in_last_tenth = np.count_nonzero(steps > steps[-1] - (steps[-1] - steps[0]) / 10)
+    span = int(np.clip(in_last_tenth, _FEWEST_IN_A_LEVEL, len(rewards) // 4))
+    # From neighbours' differences, so that a fall is not mistaken for noise.
+    variances = np.maximum(moving_mean(np.diff(rewards) ** 2 / 2, span - 1)[span - 2 :], 0)
+    return Levels(steps[span - 1 :], moving_mean(rewards, span)[span - 1 :], np.sqrt(variances / span), span)
+
+
+def _judge(levels: Levels, name: str) -> list[Finding]:
+    best = int(levels.means[: -levels.overlap].argmax())
+    held, final, start = float(levels.means[best]), float(levels.means[-1]), float(levels.means[: best + 1].min())
+    lost, climb, noise = held - final, held - start, np.hypot(*levels.errors[[best, -1]])
+    if lost <= max(_NOISE_MULTIPLE * noise, _LOST_SHARE * climb, _LEAST_SHARE_OF_LEVEL * abs(held), 1e-9):
+        return []
+    began = int(levels.steps[np.flatnonzero(levels.means >= held - lost / 2)[-1] + 1])
+    return [
+        Finding(
+            "regression",
+            "critical" if lost > _SEVERE_SHARE * climb > 0 else "warning",
+            f"{name} fell to {short_number(final)}, from {short_number(held)} at step {levels.steps[best]:,}.",
+            {"held_reward": held, "final_reward": final, "starting_reward": start},
+            f"Use a checkpoint from near step {levels.steps[best]:,}. To stop it recurring, lower the learning rate.",
+            began,
+        )
+    ]

@@ -1,0 +1,181 @@
+"""The files of one folder, put together as runs. A file that cannot be read is named and skipped."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import polars as pl
+
+from handrail.errors import HandrailError
+from handrail.importers.columns import EPISODE_TAGS, Mapped, logged_signals
+from handrail.importers.evaluations import read_evaluations
+from handrail.importers.events import join_restarts, read_event_file
+from handrail.importers.kinds import Kind
+from handrail.importers.models import Series, checkpoint_rewards, onnx_series, sb3_series, torch_series
+from handrail.importers.monitor import read_monitors
+from handrail.importers.scalar_table import read_json_lines
+from handrail.importers.tables import read_table
+from handrail.runs import Run
+from handrail.runs.tables import EPISODES, SCALARS, conform
+
+_LFS_POINTER = b"version https://git-lfs"
+_SOURCES_BY_TAG = {
+    "Environment/": "ml-agents",
+    "rollout/": "stable-baselines3",
+    "charts/": "cleanrl",
+    "Metrics/Ep": "omnisafe",
+    "ray/tune/": "rllib",
+    "episode_reward_mean": "rllib",
+    "env_runners/": "rllib",
+}
+
+_T = TypeVar("_T")
+
+
+class Folder:
+    def __init__(self, name: str, path: Path, files: Iterable[tuple[Kind, Path]], mapped: Mapped) -> None:
+        self._name, self._path, self._mapped = name, path, mapped
+        self.problems: list[str] = []
+        self._files: dict[Kind, list[Path]] = defaultdict(list)
+        for kind, file in files:
+            self._files[kind] += self._each([file], _readable)
+
+    def runs(self) -> list[Run]:
+        logged = self._logged_run()
+        tables = [run for runs in self._each(self._files["table"], self._read_table) for run in runs]
+        series = self._series(is_unity=logged.source == "ml-agents")
+        # A lone table beside checkpoints or statistics is that run's own.
+        if (
+            len(tables) == 1
+            and tables[0].episodes.height
+            and logged.episodes.is_empty()
+            and (series or logged.has_logs)
+        ):
+            table = tables.pop()
+            logged = replace(logged, episodes=table.episodes, columns=table.columns, notes=logged.notes + table.notes)
+
+        if len(series) == 1:
+            runs = [_with_models(logged, series[0])]
+        else:  # With several agents in one folder, nothing says whose the logs are.
+            runs = [logged] * logged.has_logs
+            runs += [_with_models(Run(f"{self._name}/{each.name}", self._path, ""), each) for each in series]
+            self.problems += [] if logged.has_logs else logged.notes
+        return [self._with_signals(run) for run in runs + tables]
+
+    def _each(self, paths: Sequence[Path], read: Callable[[Path], _T]) -> list[_T]:
+        results = []
+        for path in paths:
+            try:
+                results.append(read(path))
+            except HandrailError as error:
+                self.problems.append(str(error))
+            except OSError as error:
+                self.problems.append(f"{path} cannot be read: {error.strerror}")
+        return results
+
+    def _read_table(self, path: Path) -> list[Run]:
+        return read_table(path, self._name if path == self._path else f"{self._name}/{path.stem}", self._mapped)
+
+    def _logged_run(self) -> Run:
+        files, mapped = self._files, self._mapped
+        episodes, columns, notes = read_monitors(files["monitor"], mapped)
+        events, event_notes = join_restarts(self._each(files["events"], read_event_file))
+        progress = [run for runs in self._each(files["progress"], self._read_table) for run in runs]
+        sources = [run.scalars for run in progress]
+        if not any(map(len, sources)):
+            for scalars, more_notes in self._each(files["json lines"], lambda path: read_json_lines(path, mapped)):
+                sources.append(scalars)
+                notes += more_notes
+        if own := next((run for run in progress if len(run.episodes) and episodes.is_empty()), None):
+            episodes, columns, notes = own.episodes, own.columns, notes + own.notes
+        if (status := self._path.parent / "run_logs" / "training_status.json").is_file():
+            sources += self._each([status], lambda path: checkpoint_rewards(path, self._path.name))
+
+        scalars = _fullest_of_each_tag([*sources, _by_environment_steps(events)])
+        tags = scalars["tag"].unique()
+        source = next((name for start, name in _SOURCES_BY_TAG.items() if tags.str.starts_with(start).any()), None)
+        evaluations = pl.concat([conform({}, EPISODES), *self._each(files["evaluations"], read_evaluations)])
+        is_sb3 = files["monitor"] or files["evaluations"]
+        source = source or ("stable-baselines3" if is_sb3 else "tensorboard" if len(events) else "")
+        return Run(
+            self._name,
+            self._path,
+            source,
+            episodes,
+            evaluations.sort("step"),
+            scalars,
+            notes=notes + event_notes,
+            columns=columns,
+        )
+
+    def _series(self, is_unity: bool) -> list[Series]:
+        # ML-Agents' .pt files are the same policies as its ONNX files.
+        torch_files = [] if is_unity or self._files["onnx"] else self._files["torch"]
+        found = []
+        for series, problems in (
+            sb3_series(self._files["zip"]),
+            onnx_series(self._files["onnx"]),
+            torch_series(torch_files),
+        ):
+            found += series
+            self.problems += problems
+        return found
+
+    def _with_signals(self, run: Run) -> Run:
+        logged = logged_signals(run.scalars["tag"].unique(maintain_order=True), self._mapped)
+        run = replace(run, logged=logged)
+        if (
+            run.episodes.is_empty()
+            and "reward" in logged
+            and logged["reward"].tag in EPISODE_TAGS
+            and "export" not in run.source
+        ):
+            return replace(run, episodes=_episodes_from_tags(run))
+        return run
+
+
+def _readable(path: Path) -> Path:
+    with path.open("rb") as file:
+        start = file.read(len(_LFS_POINTER))
+    if start == _LFS_POINTER:
+        raise HandrailError(f"{path} is a Git LFS pointer, not the file itself: run git lfs pull")
+    if not start:
+        raise HandrailError(f"{path} is empty")
+    return path
+
+
+def _with_models(run: Run, series: Series) -> Run:
+    checkpoints, notes = series.checkpoints()
+    return replace(
+        run, source=run.source or series.source, checkpoints=checkpoints, notes=run.notes + notes, **series.facts
+    )
+
+
+def _fullest_of_each_tag(sources: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """A trainer often writes a statistic twice, and a resumed one starts its progress file afresh."""
+    best: dict[str, pl.DataFrame] = {}
+    for source in sources:
+        for (tag,), rows in source.partition_by("tag", as_dict=True).items():
+            if len(rows) > len(best.get(tag, ())):
+                best[tag] = rows if rows["step"].is_sorted() else rows.sort("step", maintain_order=True)
+    return pl.concat([conform({}, SCALARS), *best.values()])
+
+
+def _by_environment_steps(events: pl.DataFrame) -> pl.DataFrame:
+    """OmniSafe numbers its events by epoch, and logs the steps as one more statistic."""
+    steps = events.filter(pl.col("value").is_finite(), tag="TotalEnvSteps").unique("step")
+    if steps.is_empty():
+        return events
+    return events.with_columns(pl.col("step").replace(steps["step"], steps["value"].cast(pl.Int64)))
+
+
+def _episodes_from_tags(run: Run) -> pl.DataFrame:
+    rewards = run.scalars.filter(tag=run.logged["reward"].tag)
+    columns = {"step": rewards["step"], "reward": rewards["value"], "phase": "training"}
+    for signal, logged in run.logged.items():
+        rows = run.scalars.filter(tag=logged.tag)
+        if signal != "reward" and rows["step"].equals(rewards["step"]) and rows["value"].is_finite().all():
+            columns[signal] = rows["value"].ceil()
+    return conform(columns, EPISODES)

@@ -1,0 +1,80 @@
+"""Work out what kind of table a file is, and read the run or runs in it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from handrail.errors import HandrailError
+from handrail.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_TAGS, Mapped, first_named, squash
+from handrail.importers.episode_table import RUN_COLUMNS, episode_columns, read_episodes
+from handrail.importers.scalar_table import (
+    is_tensorboard_export,
+    read_tensorboard_export,
+    read_wide,
+    step_column,
+    wandb_runs,
+)
+from handrail.importers.spreadsheet import Sheet, read_parquet, read_sheet
+from handrail.runs import Run
+
+MAX_RUNS_IN_A_TABLE = 1000
+
+
+def read_table(path: Path, name: str, mapped: Mapped) -> list[Run]:
+    sheet = open_sheet(path, mapped)
+    names = sheet.cells.columns
+    if sheet.cells.is_empty():
+        raise HandrailError(f"{path} has a header and no rows")
+    if is_tensorboard_export(sheet):
+        scalars, notes = read_tensorboard_export(sheet)
+        return [Run(name, path, "tensorboard export", scalars=scalars, notes=notes)]
+    if runs := wandb_runs(sheet):
+        notes = ["a chart exported from W&B may be downsampled, and so incomplete"]
+        notes += ["its Step counts calls to log, not steps in the environment"] * (squash(names[0]) == "step")
+        return [
+            Run(f"{name}/{run}", path, "W&B export", scalars=read_wide(sheet, names[0], tags), notes=notes)
+            for run, tags in runs.items()
+        ]
+
+    is_progress = path.name.lower() == "progress.csv" and any("/" in name for name in names)
+    chosen = {} if is_progress else episode_columns(sheet, mapped)
+    if "reward" in chosen:
+        return [_episode_run(run, part, chosen) for run, part in _split_runs(sheet, name).items()]
+    if step := step_column(names, mapped):
+        return [Run(name, path, "table", scalars=read_wide(sheet, step))]
+    raise HandrailError(f"{path} has no reward column among {', '.join(names[:12])}: name it with --column reward=NAME")
+
+
+def open_sheet(path: Path, mapped: Mapped) -> Sheet:
+    if path.suffix.lower() == ".parquet":
+        return read_parquet(path)
+    known = {"episode", *map(squash, (*STEP_TAGS, *mapped.values()))}
+    known = known.union(*EPISODE_COLUMNS.values(), *FALLBACK_COLUMNS.values())
+    wanted = "a reward or a step column: name them with --column, as in --column reward=NAME"
+    return read_sheet(path, lambda keys: not known.isdisjoint(map(squash, keys)), wanted)
+
+
+def _split_runs(sheet: Sheet, name: str) -> dict[str, Sheet]:
+    """A table may hold many runs, told apart by columns such as `seed`."""
+    keys = [key for wanted in RUN_COLUMNS if (key := first_named([wanted], sheet.cells.columns))]
+    keys = [key for key in keys if sheet.cells[key].drop_nulls().n_unique() > 1]
+    # A seed on every row is each episode's own.
+    keys = [key for key in keys if not sheet.cells[key].is_unique().all()]
+    if not keys:
+        return {name: sheet}
+    if sheet.cells.select(keys).n_unique() > MAX_RUNS_IN_A_TABLE:
+        raise HandrailError(
+            f"{sheet.path} holds more than the {MAX_RUNS_IN_A_TABLE:,} runs allowed, by {', '.join(keys)}"
+        )
+    return {
+        "/".join([name, *(f"{key.lower()}-{value}" for key, value in zip(keys, values, strict=True))]): replace(
+            sheet, cells=cells
+        )
+        for values, cells in sheet.cells.partition_by(keys, as_dict=True).items()
+    }
+
+
+def _episode_run(name: str, sheet: Sheet, chosen: dict[str, str]) -> Run:
+    episodes, notes = read_episodes(sheet, chosen)
+    if episodes.is_empty():
+        raise HandrailError(f"{sheet.path} has no rows with a reward in {chosen['reward']!r}")
+    return Run(name, sheet.path, "table", episodes, notes=notes, columns=chosen, other_columns=sheet.cells.columns)

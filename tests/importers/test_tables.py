@@ -1,0 +1,67 @@
+import polars as pl
+import pytest
+
+from handrail import HandrailError, find_runs, load_run
+
+COLUMNS = ("step", "reward", "length", "goals", "collisions")
+EXPECTED = [(10, 1.5, 10, 1, 0), (30, -1250.25, 20, 0, 2)]
+
+
+def read(tmp_path, text, **columns):
+    (tmp_path / "episodes.csv").write_text(text, encoding="utf-8", newline="")
+    return load_run(tmp_path, columns=columns)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "reward,length,goals,collisions\n1.5,10,1,0\n-1250.25,20,0,2\n",
+        "Global Step,EpisodeReturn,EP_LEN,Success,Crashes\n10,1.5,10,TRUE,0\n30,-1250.25,20,false,2",
+        "\ufeffReward of my agent;;;\r\n\r\nReward (total);Length;Goals;Collisions\r\n1,5;10;1;0\r\n;;;\r\n-1.250,25;20;0;2\r\n",
+        'Episode,Reward,Steps,Goal,Cost\n2,"-1,250.25",20,no,1.5\n1,1.5,10,yes,0\nTotal,"-1,248.75",30,1,1.5\n',
+        "Reward\n\nscore\ttimesteps\tlength\tn_goals\tnum_collisions\n1.5\t10\t10\t1\t0\n-1250.25\t30\t20\t0\t2\n",
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
+    assert read(tmp_path, text).episodes.select(COLUMNS).rows() == EXPECTED
+
+
+def test_parquet_and_mapped_columns(tmp_path):
+    table = {"gain": [1.5, -1250.25], "length": [10, 20], "is_success": [True, False], "bumps": [0, 2], "x": [[1], [2]]}
+    pl.DataFrame(table).write_parquet(tmp_path / "a[1].parquet")
+    mapped = load_run(tmp_path, columns={"reward": "Gain", "collisions": "bumps"})
+    assert mapped.episodes.select(COLUMNS).rows() == EXPECTED
+    assert load_run(tmp_path, columns={"reward": "gain"}).episodes["collisions"].to_list() == [None, None]
+
+
+def test_steps_that_only_rise_are_a_running_total(tmp_path):
+    run = read(tmp_path, "steps,reward\n" + "".join(f"{step},1\n" for step in (5, 9, 20, 21, 30)))
+    assert (run.last_step, run.episodes["length"].count()) == (30, 0)
+    assert "steps so far" in run.notes[0]
+
+
+def test_a_seed_column_splits_the_runs(tmp_path):
+    (tmp_path / "all.csv").write_text("algo,seed,step,reward\na,0,1,1\na,1,1,2\nb,0,1,3\na,0,2,4\n")
+    runs = {run.name: run.episodes["reward"].to_list() for run in find_runs(tmp_path / "all.csv")}
+    assert runs == {"all/algo-a/seed-0": [1, 4], "all/algo-a/seed-1": [2], "all/algo-b/seed-0": [3]}
+
+
+def test_mean_rewards_are_not_episodes(tmp_path):
+    run = read(tmp_path, "Timesteps,Mean Reward\n100,1\n200,2\n")
+    assert (len(run.episodes), run.curve("reward").rows()) == (0, [(100, 1), (200, 2)])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("reward,return\n1,2\n", "'reward' and 'return' could each be the reward: choose with --column reward=NAME"),
+        ("reward;length\n1,250;3\n", "1,250 may mark decimals or thousands"),
+        ("reward,collisions\n1,many\n", "'many', which is not a number"),
+        ("reward,collisions\n1,-1\n", "negative"),
+        ("episode,gain\n1,2\n", "no reward column among episode, gain"),
+        ("reward,length\n", "no rows"),
+    ],
+)
+def test_a_table_that_cannot_be_read_for_certain_names_the_cause(tmp_path, text, message):
+    with pytest.raises(HandrailError, match=message):
+        read(tmp_path, text)
