@@ -4,9 +4,11 @@ import sys
 import tempfile
 from pathlib import Path
 
+import google_crc32c
 from footprint import measure
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import RecordWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.tensorflow_stub import pywrap_tensorflow
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 TAGS = ["charts/episodic_return", *(f"losses/term_{index}" for index in range(9))]
 
@@ -14,7 +16,7 @@ TAGS = ["charts/episodic_return", *(f"losses/term_{index}" for index in range(9)
 def write_events(folder: Path, megabytes: int) -> None:
     """One scalar a record, as PyTorch's writer makes them: the most records that a file of this size can hold."""
     folder.mkdir()
-    writer, written, step = RecordWriter(str(folder / "events.out.tfevents.1")), 0, 0
+    writer, written, step = RecordWriter((folder / "events.out.tfevents.1").open("wb")), 0, 0
     while written < megabytes * 1e6:
         step += 1
         for tag in TAGS:
@@ -25,10 +27,7 @@ def write_events(folder: Path, megabytes: int) -> None:
 
 
 if __name__ == "__main__":
-    import google_crc32c
-    import tensorboardX.record_writer
-
-    tensorboardX.record_writer.crc32c = google_crc32c.value  # Its own, in Python, would take minutes.
+    pywrap_tensorflow.crc32c = google_crc32c.value  # Its own, in Python, would take minutes.
     for real_runs in sys.argv[1:]:
         measure("-m", "handrail", "audit", str(Path(real_runs).resolve()), repeats=3)
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,13 +9,12 @@ from handrail.sb3 import EpsilonSchedule, HandrailCallback
 
 STEPS = 300  # Enough to see it work. The paper trains for 50,000.
 
-callback = HandrailCallback(
-    "runs/highway",
-    goal=lambda observation, reward, terminated, truncated, info: (
-        truncated and not terminated
-    ),  # It lasted without a crash.
-    probes="paper",
-)
+
+def lasted_without_a_crash(observation, reward, terminated, truncated, info):
+    return truncated and not terminated
+
+
+callback = HandrailCallback("runs/highway", goal=lasted_without_a_crash, probes="paper")
 model = DQN("MlpPolicy", gymnasium.make("highway-fast-v0"), gamma=0.8, seed=0)
 model.learn(STEPS, callback=[callback, EpsilonSchedule("adaptive")])
 

@@ -44,7 +44,8 @@ def test_a_broken_file_gives_a_true_beginning_or_a_clear_error(tmp_path_factory,
     try:
         run = load_run(path)
     except HandrailError as error:
-        assert (path.name in str(error), share < 0.6) == (True, True)
+        first_scalar_ends = whole_file.index(b"Reward") + len("Reward") + 9  # Then its value, and a checksum.
+        assert (path.name in str(error), at < first_scalar_ends) == (True, True)
     else:
         assert run.scalars["value"].to_list() == run.scalars["step"].to_list() == list(range(len(run.scalars)))
         assert is_cut or len(run.scalars) == 50 or "is damaged" in run.notes[0]
@@ -72,7 +73,7 @@ def test_an_only_event_folder_joins_the_run_above_it(tmp_path):
     [finding] = handrail.audit(load_run(tmp_path)).runs[0].findings
     assert (finding.kind, finding.step) == ("divergence", 3)
     write_events(tmp_path / "tb" / "PPO_2", {"train/loss": {1: float("nan"), 2: 1}})
-    assert [len(run.episodes) for run in find_runs(tmp_path)] == [1, 0, 0]
+    assert sorted(len(run.episodes) for run in find_runs(tmp_path)) == [0, 0, 1]
     assert handrail.audit(tmp_path / "tb" / "PPO_2").runs[0].findings == []
 
 

@@ -28,15 +28,14 @@ def described(real):
 
 
 def test_every_series_in_every_log(described):
-    pattern = (
-        rf"`([^`]+)` (?:has )?(\d+) (?:points, steps \d+ to \d+|numbers), last {NUMBER}, mean of last 100 {NUMBER}"
-    )
+    pattern = rf"`([^`]+)` (?:has )?(\d+) (points, steps \d+ to \d+|numbers), last {NUMBER}, mean of last 100 {NUMBER}"
     series = [(path, *found) for path, facts in described.items() for found in re.findall(pattern, facts)]
-    for path, tag, count, last, mean in series:
+    for path, tag, count, unit, last, mean in series:
         name, _, tag = tag.rpartition(" - ")
         [run] = [run for run in find_runs(path) if run.name.endswith(name)]
-        values = run.scalars.filter(tag=tag)["value"].drop_nans()
-        assert (len(values), values[-1], values.tail(100).mean()) == pytest.approx(
+        points = run.scalars.filter(tag=tag)["value"]
+        values = points.drop_nans()
+        assert (len(values if unit == "numbers" else points), values[-1], values.tail(100).mean()) == pytest.approx(
             tuple(map(float, (count, last, mean))), rel=1e-6
         )
     assert len(series) > 30

@@ -17,7 +17,8 @@ def read(tmp_path, text, **columns):
     [
         "reward,length,goals,collisions\n1.5,10,1,0\n-1250.25,20,0,2\n",
         "Global Step,EpisodeReturn,EP_LEN,Success,Crashes\n10,1.5,10,TRUE,0\n30,-1250.25,20,false,2",
-        "\ufeffReward of my agent;;;\r\n\r\nReward (total);Length;Goals;Collisions\r\n1,5;10;1;0\r\n;;;\r\n-1.250,25;20;0;2\r\n",
+        "\ufeffReward of my agent;;;\r\n\r\nReward (total);Length;Goals;Collisions\r\n"
+        "1,5;10;1;0\r\n;;;\r\n-1.250,25;20;0;2\r\n",
         'Episode,Reward,Steps,Goal,Cost\n2,"-1,250.25",20,no,1.5\n1,1.5,10,yes,0\nTotal,"-1,248.75",30,1,1.5\n',
         "Reward\n\nscore\ttimesteps\tlength\tn_goals\tnum_collisions\n1.5\t10\t10\t1\t0\n-1250.25\t30\t20\t0\t2\n",
     ],

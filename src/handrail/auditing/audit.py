@@ -60,7 +60,7 @@ def _probe_checkpoints(
 ) -> tuple[ProbedValues | None, dict[int, HandrailError], list[str]]:
     """The answers; why the checkpoint at each other step gave none; and what was assumed."""
     chosen = np.unique(np.linspace(0, len(run.checkpoints) - 1, min(len(run.checkpoints), MAX_CHECKPOINTS)).round())
-    probes, answers, unreadable, notes = None, list[Any](), {}, []
+    probes, answers, unreadable, notes = None, list[Any](), {}, list[str]()
     # Newest first, because that policy chooses the probes. One network is in memory at a time.
     for index in chosen[::-1]:
         step, path = run.checkpoints[int(index)]

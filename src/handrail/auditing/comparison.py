@@ -16,7 +16,7 @@ from handrail.runs import Run
 _REPEAT_MARKS = (
     r"(?<![a-z])seed[-_= ]?\d+(-\d{4}(-\d\d){5})?",  # OmniSafe adds the time.
     r"__\d+__\d{10}$",  # CleanRL's seed and time.
-    r"(?:(?<=-v\d)|(?<=DQN)|(?<=PPO)|(?<=A2C)|(?<=SAC)|(?<=TD3)|(?<=TQC)|(?<=DDPG))_\d+(?=/|$)",  # The Zoo's and SB3's count.
+    r"(?:(?<=-v\d)|(?<=DQN)|(?<=PPO)|(?<=A2C)|(?<=SAC)|(?<=TD3)|(?<=TQC)|(?<=DDPG))_\d+(?=/|$)",  # SB3's count.
     r"(?<![a-z])(run|trial|rep)[-_ ]?\d+(?=/|$)",
     r"(?:^|(?<=/))\d+(?=/|$)",
 )
@@ -81,7 +81,7 @@ def overall(audits: Sequence[RunAudit]) -> tuple[Standing, str]:
     worst = next(each for each in ("critical", "warning", "clear", "unchecked") if each in standings)
     alarmed, unchecked = sum(bool(audit.alarms) for audit in audits), standings.count("unchecked")
     verdict = f"{alarmed or 'None'} of {len(audits)} runs raised a warning."
-    return worst, verdict + (f" {unchecked} could not be checked at all." if unchecked else "")  # type: ignore[return-value]
+    return worst, verdict + (f" {unchecked} could not be checked at all." if unchecked else "")
 
 
 def comparison_table(groups: Sequence[Group]) -> tuple[list[str], list[list[str]]]:

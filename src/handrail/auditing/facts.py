@@ -15,7 +15,7 @@ _LISTED_TAGS = 3
 def recent(run: Run, signal: str) -> tuple[int, pl.Series]:
     """About the last twentieth of the run, as a round number of steps; and the signal's values in it."""
     curve = run.curve(signal)
-    last_step = run.last_step if len(run.episodes) and run.is_episodic(signal) else curve["step"].last() or 0
+    last_step = run.last_step if len(run.episodes) and run.is_episodic(signal) else max(curve["step"][-1:], default=0)
     span = max(1, int(float(f"{last_step * _RECENT_SHARE:.2g}")))
     return span, curve.filter(pl.col("step") > last_step - span)["value"]
 

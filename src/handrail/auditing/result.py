@@ -102,7 +102,7 @@ class RunAudit:
     @property
     def advice(self) -> str | None:
         keep = self.recommendation
-        return keep and f"Keep {keep.path.name} (step {keep.step:,}). {keep.reason}"
+        return f"Keep {keep.path.name} (step {keep.step:,}). {keep.reason}" if keep else None
 
     def to_json(self) -> dict[str, Any]:
         timeline, values = self.timeline, self.evidence.values

@@ -63,9 +63,8 @@ EPISODE_TAGS = {"charts/episodic_return", "charts/episode_reward"}
 
 def check_mapping(mapped: Mapped) -> None:
     for signal in mapped.keys() - EPISODE_COLUMNS.keys():
-        raise HandrailError(
-            f"--column maps {', '.join(EPISODE_COLUMNS)}; the nearest to {signal!r} is {nearest(signal, EPISODE_COLUMNS)!r}"
-        )
+        meant = nearest(signal, EPISODE_COLUMNS)
+        raise HandrailError(f"--column maps {', '.join(EPISODE_COLUMNS)}; the nearest to {signal!r} is {meant!r}")
 
 
 def first_named(wanted: Iterable[str], names: Iterable[str]) -> str | None:

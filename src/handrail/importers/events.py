@@ -11,7 +11,7 @@ import google_crc32c
 import numpy as np
 import polars as pl
 from google.protobuf.message import DecodeError
-from tensorboardX.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event
 
 from handrail.errors import HandrailError
 from handrail.runs.tables import SCALARS, conform

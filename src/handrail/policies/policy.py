@@ -106,7 +106,8 @@ def describe_actions(space: Any) -> str:
         return f"{space.n} actions"
     if isinstance(space, spaces.MultiDiscrete):
         return f"branches of {space.nvec.tolist()} actions"
-    return f"{'continuous' if isinstance(space, spaces.Box) else type(space).__name__} actions of shape {list(space.shape or ())}"
+    kind = "continuous" if isinstance(space, spaces.Box) else type(space).__name__
+    return f"{kind} actions of shape {list(space.shape or ())}"
 
 
 def flatten_parts(parts: Mapping[str, Any], batched: bool = True) -> np.ndarray:

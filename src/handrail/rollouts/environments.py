@@ -26,7 +26,7 @@ def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any
             name = GYMNASIUM_IDS.get(name, name)
             if name not in gymnasium.registry and find_spec("highway_env"):
                 import_module("highway_env")  # Registers its ids.
-            environment = gymnasium.make(name, **({"render_mode": "rgb_array"} if renders else {}))
+            environment = gymnasium.make(name, render_mode="rgb_array") if renders else gymnasium.make(name)
     except Exception as error:  # The user's code may raise anything.
         raise HandrailError(f"cannot make the environment {name!r}: {first_line(error)}") from None
     if not isinstance(environment, gymnasium.Env):

@@ -18,9 +18,8 @@ _METER_STEPS, _FLASH_FRAMES = 80, 8
 
 class Overlay:
     def __init__(self, output: str, step_seconds: float | None) -> None:
-        self._meter, self._measure = (
-            ("CRITICALITY", q_variance) if output == "q_values" else ("DECISIVENESS", decisiveness)
-        )
+        self._meter = "CRITICALITY" if output == "q_values" else "DECISIVENESS"
+        self._measure = q_variance if output == "q_values" else decisiveness
         self._step_seconds = step_seconds
         self._readings: deque[float] = deque(maxlen=_METER_STEPS)
         self._highest = 1e-12 if output == "q_values" else 1.0

@@ -156,8 +156,8 @@ class RunWriter:
     def rewind_to_snapshot(self) -> dict[str, np.ndarray] | None:
         """Return the last snapshot, and drop what came after it: the trainer will write that again."""
         path = self.folder / SNAPSHOT_FILE
-        position: dict[str, Any]
-        state, position = read_arrays(path) if path.exists() else (None, {"step": -1, "table_bytes": {}})
+        beginning: dict[str, Any] = {"step": -1, "table_bytes": {}}
+        state, position = read_arrays(path) if path.exists() else (None, beginning)
         for table in SCHEMAS:
             if table_path(self.folder, table).exists():
                 os.truncate(table_path(self.folder, table), position["table_bytes"].get(table, 0))

@@ -6,8 +6,8 @@ from pathlib import Path
 from types import TracebackType
 from typing import Self
 
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.record_writer import RecordWriter
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
 
 from handrail.runs.files import write_atomically
 from handrail.runs.tables import read_rows
@@ -22,7 +22,7 @@ class Mirrors:
     def __init__(self, record: Path) -> None:
         self._record = record
         (record / EVENTS_FILE).parent.mkdir(exist_ok=True)
-        self._events = RecordWriter(str((record / EVENTS_FILE).absolute()))
+        self._events = RecordWriter((record / EVENTS_FILE).open("wb"))
         self._events.write(Event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
         for tag, step, value in read_rows(record, "scalars").iter_rows():
             self.add(step, {tag: value})

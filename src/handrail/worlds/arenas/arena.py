@@ -50,8 +50,9 @@ class Arena(World):
     ending_replaces_time_penalty: ClassVar[bool] = True  # Unity's SetReward, as against AddReward.
     view: ClassVar[View]
 
-    def __init__(self, settings: ArenaSettings) -> None:
-        self.rewards = {name: jnp.float32(value) for name, value in settings.model_dump(exclude={"name"}).items()}
+    @classmethod
+    def from_settings(cls, settings: ArenaSettings) -> Self:
+        return cls({name: jnp.float32(value) for name, value in settings.model_dump(exclude={"name"}).items()})
 
     @abstractmethod
     def spawn(self, key: jax.Array, previous: ArenaState | None) -> tuple[jax.Array, jax.Array, Any]:

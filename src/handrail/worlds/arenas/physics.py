@@ -17,9 +17,9 @@ SUBSTEPS = 2
 _FRICTION = 0.6
 
 ACTION_NAMES = ("nothing", "forward", "backward", "turn right", "turn left", "step left", "step right")
-_FORWARD = np.float32([0, 1, -1, 0, 0, 0, 0])
-_RIGHTWARD = np.float32([0, 0, 0, 0, 0, -0.75, 0.75])
-_TURN = np.float32([0, 0, 0, 1, -1, 0, 0])
+_FORWARD = np.array([0, 1, -1, 0, 0, 0, 0], np.float32)
+_RIGHTWARD = np.array([0, 0, 0, 0, 0, -0.75, 0.75], np.float32)
+_TURN = np.array([0, 0, 0, 1, -1, 0, 0], np.float32)
 
 
 class Body(NamedTuple):

@@ -32,7 +32,7 @@ _SWITCH = boxes(_OFF_TAG, [(0, 0, 4, 4)], top=4)
 _BUTTON = boxes(UNTAGGED, [(0, 0, 2, 2)], top=1.75, bottom=1)
 # Unity's switch spins when brushed. Against a fixed box, its own policy gets stuck in half the episodes.
 _SWITCH_DISC = boxes(_OFF_TAG, [(0, 0, 0, 0)], top=4, rounding=2)
-_CELLS = np.float32(list(product((-30, 0, 30), repeat=2)))
+_CELLS = np.array(list(product((-30, 0, 30), repeat=2)), np.float32)
 _CELL_REACH_M, _GOLD_SCATTER_M, _GOLD_CLEARANCE_M = 11.905, 4, 2.2
 
 
@@ -50,7 +50,7 @@ class Site(NamedTuple):
 
     @property
     def gold(self) -> jax.Array:
-        return self.bricks + np.float32(_LAYERS[0][:2]) + self.gold_throw
+        return self.bricks + np.array(_LAYERS[0][:2], np.float32) + self.gold_throw
 
 
 class Pyramids(Arena):

@@ -23,7 +23,7 @@ class PushBlockSettings(ArenaSettings):
     def build(self) -> "Arena":
         from handrail.worlds.arenas.push_block import PushBlock
 
-        return PushBlock(self)
+        return PushBlock.from_settings(self)
 
 
 class HallwaySettings(ArenaSettings):
@@ -34,7 +34,7 @@ class HallwaySettings(ArenaSettings):
     def build(self) -> "Arena":
         from handrail.worlds.arenas.hallway import Hallway
 
-        return Hallway(self)
+        return Hallway.from_settings(self)
 
 
 class PyramidsSettings(ArenaSettings):
@@ -44,4 +44,4 @@ class PyramidsSettings(ArenaSettings):
     def build(self) -> "Arena":
         from handrail.worlds.arenas.pyramids import Pyramids
 
-        return Pyramids(self)
+        return Pyramids.from_settings(self)
