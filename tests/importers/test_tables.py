@@ -66,3 +66,22 @@ def test_mean_rewards_are_not_episodes(tmp_path):
 def test_a_table_that_cannot_be_read_for_certain_names_the_cause(tmp_path, text, message):
     with pytest.raises(HandrailError, match=message):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["Value,Step,Wall time\n1.5,10,99\n", "Wall time,Step,Value,Note\n99,10,1.5,fine\n"])
+def test_an_export_may_be_rearranged(tmp_path, text):
+    (tmp_path / "export.csv").write_text(text)
+    assert load_run(tmp_path / "export.csv").scalars.rows() == [("Value", 10, 1.5)]
+
+
+def test_a_long_table_of_tags_holds_a_run_for_each_name(tmp_path):
+    rows = ["a,rollout/ep_rew_mean,10,1.5,99", "a,train/loss,10,7,99", "b,rollout/ep_rew_mean,20,2.5,99"]
+    (tmp_path / "scalars.csv").write_text("\n".join(["run,tag,step,value,wall_time", *rows]))
+    assert [run.curve("reward").rows() for run in find_runs(tmp_path)] == [[(10, 1.5)], [(20, 2.5)]]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "1.5-"])
+def test_a_stray_cell_never_silently_costs_a_progress_file_its_reward(tmp_path, cell):
+    (tmp_path / "progress.csv").write_text(f"time/total_timesteps,rollout/ep_rew_mean\n10,{cell}\n20,2.5\n")
+    with pytest.raises(HandrailError, match=r"ep_rew_mean.*not a number"):
+        load_run(tmp_path)

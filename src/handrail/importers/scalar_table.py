@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from handrail.errors import HandrailError
-from handrail.importers.columns import STEP_TAGS, Mapped, first_named, squash
+from handrail.importers.columns import STEP_TAGS, Mapped, first_named, logged_signals, squash
 from handrail.importers.spreadsheet import Sheet, check_table_size
 from handrail.runs.tables import SCALARS, conform
 
@@ -23,22 +23,34 @@ def step_column(names: list[str], mapped: Mapped) -> str | None:
 
 
 def read_wide(sheet: Sheet, step: str, tags: Mapping[str, str] | None = None) -> pl.DataFrame:
-    """`tags` picks columns and names them. Columns of text are left out."""
+    """`tags` picks columns and names them. Columns of text are left out, unless they are needed."""
     steps, frames = sheet.numbers(step), []
+    needed = tags or {each.tag for each in logged_signals(sheet.cells.columns, {}).values()}
     for column, tag in (tags or {name: name for name in sheet.cells.columns}).items():
-        with suppress(*([] if tags else [HandrailError])):
+        with suppress(*([] if column in needed else [HandrailError])):
             frames.append(pl.DataFrame({"step": steps, "value": sheet.numbers(column)}).with_columns(tag=pl.lit(tag)))
     return _as_scalars(pl.concat(frames))
 
 
 def is_tensorboard_export(sheet: Sheet) -> bool:
-    return [squash(name) for name in sheet.cells.columns] == ["walltime", "step", "value"]
+    return {"walltime", "step", "value"} <= set(map(squash, sheet.cells.columns))
+
+
+def is_long(sheet: Sheet) -> bool:
+    """A row for each value of each tag, as tbparse and TensorBoard's data frames have it."""
+    return {"tag", "step", "value"} <= set(map(squash, sheet.cells.columns))
+
+
+def read_long(sheet: Sheet) -> pl.DataFrame:
+    names = {squash(name): name for name in sheet.cells.columns}
+    numbers = {key: sheet.numbers(names[key]) for key in ("step", "value")}
+    return _as_scalars(pl.DataFrame({"tag": sheet.cells[names["tag"]], **numbers}).drop_nulls("tag"))
 
 
 def read_tensorboard_export(sheet: Sheet) -> tuple[pl.DataFrame, list[str]]:
-    _, step, value = sheet.cells.columns
+    names = {squash(name): name for name in sheet.cells.columns}
     named = re.fullmatch(r"run[-_].*-tag-(.+?)( \(\d+\))?", sheet.path.stem)
-    scalars = read_wide(sheet, step, {value: named[1] if named else "Value"})
+    scalars = read_wide(sheet, names["step"], {names["value"]: named[1] if named else "Value"})
     certainty = "is" if len(scalars) == _TENSORBOARD_SAMPLE else "may be"
     notes = [
         f"TensorBoard downsamples what it exports, so this {certainty} incomplete: the event files hold everything"

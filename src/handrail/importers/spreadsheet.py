@@ -142,7 +142,7 @@ def _tidy(text: pl.Series) -> pl.Series:
 
 def _fits(text: pl.Series) -> tuple[bool, bool]:
     """Whether the column's numbers can all be read with decimal points, and with decimal commas."""
-    numeric = text.filter(text.str.contains(r"^[\d.,e+-]+$"))
+    numeric = text.filter(text.str.contains(r"^[+-]?[\d.,]+(e[+-]?\d+)?$"))
     return bool(numeric.str.contains(_POINT_DECIMAL).all()), bool(numeric.str.contains(_COMMA_DECIMAL).all())
 
 

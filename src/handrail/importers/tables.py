@@ -7,7 +7,9 @@ from handrail.errors import HandrailError
 from handrail.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_TAGS, Mapped, first_named, squash
 from handrail.importers.episode_table import RUN_COLUMNS, episode_columns, read_episodes
 from handrail.importers.scalar_table import (
+    is_long,
     is_tensorboard_export,
+    read_long,
     read_tensorboard_export,
     read_wide,
     step_column,
@@ -24,6 +26,8 @@ def read_table(path: Path, name: str, mapped: Mapped) -> list[Run]:
     names = sheet.cells.columns
     if sheet.cells.is_empty():
         raise HandrailError(f"{path} has a header and no rows")
+    if is_long(sheet):
+        return [Run(run, path, "table", scalars=read_long(part)) for run, part in _split_runs(sheet, name).items()]
     if is_tensorboard_export(sheet):
         scalars, notes = read_tensorboard_export(sheet)
         return [Run(name, path, "tensorboard export", scalars=scalars, notes=notes)]
