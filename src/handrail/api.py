@@ -32,6 +32,8 @@ class Audit:
 
     def fails(self, severity: Literal["warning", "critical"] = "warning") -> bool:
         """Whether any finding is this severe or worse. If nothing could be checked it raises, rather than pass."""
+        if severity not in ("warning", "critical"):
+            raise HandrailError(f"a gate fails on 'warning' or 'critical', not {severity!r}")
         if not any(each.assessment.checked for each in self.runs):
             raise HandrailError("nothing could be checked, so the gate cannot pass: see what was not checked, and why")
         return any(rank(finding.severity) >= rank(severity) for each in self.runs for finding in each.findings)

@@ -13,6 +13,8 @@ MAX_TOML_BYTES = 1_000_000
 
 Table = dict[str, Any]
 
+_USUAL_NAMES = {"gamma": "discount", "lr": "learning_rate", "net_arch": "hidden", "buffer_size": "replay_size"}
+
 
 class Settings(BaseModel):
     """Immutable and hashable, so that a compiled loop can be cached on it."""
@@ -48,7 +50,7 @@ class _UnknownKeyError(ValueError):
 def _nearest_key(key: str, valid: list[str]) -> str:
     # Compare last parts, so that `replay_size` in the wrong table finds `agent.replay_size`.
     by_leaf = {path.rpartition(".")[2]: path for path in reversed(valid)}
-    return by_leaf[nearest(key, by_leaf)]
+    return by_leaf[nearest(_USUAL_NAMES.get(key, key), by_leaf)]
 
 
 def _explain(problem: Any, table: Mapping[str, Any]) -> str:
@@ -66,6 +68,8 @@ def _explain(problem: Any, table: Mapping[str, Any]) -> str:
     where = ".".join(path)
     if problem["type"] == "missing":
         return f"the key {where!r} is missing"
+    if problem["type"] == "tuple_type":
+        return f"{where} = {problem['input']!r}: it takes a list in brackets, as in [64,64]"
     if cause is not None:
         return f"{where}: {cause}" if where else str(cause)
     return f"{where} = {problem['input']!r}: {problem['msg'][0].lower()}{problem['msg'][1:]}"

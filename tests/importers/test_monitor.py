@@ -31,7 +31,6 @@ def test_a_monitor_reads_the_same_however_it_was_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("reward,steps\n1,2\n", "no header row"),
         ("r,l\nhigh,2\n", "'high', which is not a number"),
         ('r,l\n"1,250",2\n', "decimals or thousands"),
         ("r,l,t\n1,5,20,0,3\n", "more cells than its header"),
@@ -45,7 +44,7 @@ def test_an_unclear_monitor_is_refused_with_the_cause(tmp_path, text, message):
 
 def test_a_row_cut_short_is_skipped_and_noted(tmp_path):
     assert len(episodes_of(tmp_path, "r,l,t\n1,2,0.1\n3.")) == 1
-    assert "skipped 1 rows" in load_run(tmp_path).notes[0]
+    assert "is cut short" in load_run(tmp_path).notes[0]
 
 
 def test_a_vector_environments_files_are_merged_by_time(tmp_path):

@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from handrail import HandrailError, find_runs, load_run
+from handrail import HandrailError, audit, find_runs, load_run
 
 COLUMNS = ("step", "reward", "length", "goals", "collisions")
 EXPECTED = [(10, 1.5, 10, 1, 0), (30, -1250.25, 20, 0, 2)]
@@ -85,3 +85,57 @@ def test_a_stray_cell_never_silently_costs_a_progress_file_its_reward(tmp_path, 
     (tmp_path / "progress.csv").write_text(f"time/total_timesteps,rollout/ep_rew_mean\n10,{cell}\n20,2.5\n")
     with pytest.raises(HandrailError, match=r"ep_rew_mean.*not a number"):
         load_run(tmp_path)
+
+
+def rows(row, count=40):
+    return "".join(f"{row(number)}\n" for number in range(1, count + 1))
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("", ",820,400\n"),
+        ("", "Avg,20.5,10\nMax,40,10\n"),
+        ("", "Insgesamt,820,400\n"),
+        ("", "41,4"),
+        ("", "\0" * 50),
+        ("Episode,40\nReward,sparse\n\n", ""),
+        ("Reward,per episode,run 3,May,2024\n", ""),
+    ],
+)
+def test_what_surrounds_a_table_is_not_read_as_episodes(tmp_path, above, below):
+    run = read(tmp_path, f"{above}Episode,Reward,Length\n{rows(lambda n: f'{n},{n},10')}{below}")
+    assert run.episodes.select("step", "reward").rows() == [(10 * n, n) for n in range(1, 41)]
+
+
+@pytest.mark.parametrize(
+    ("step", "last"), [(lambda n: 50 - n, 1180), (lambda n: 7, 280), (lambda n: (n - 1) % 25 + 1, 40)]
+)
+def test_a_step_column_that_does_not_rise_never_reorders_the_episodes(tmp_path, step, last):
+    run = read(tmp_path, "episode,step,reward\n" + rows(lambda n: f"{n},{step(n)},{n}"))
+    assert (run.episodes["reward"].to_list(), run.last_step, len(run.notes)) == (list(range(1, 41)), last, 1)
+
+
+def test_a_log_of_steps_is_not_taken_for_episodes(tmp_path):
+    with pytest.raises(HandrailError, match="a row for each step"):
+        read(tmp_path, "episode,step,reward\n" + rows(lambda n: f"{n // 10},{n % 10},1"))
+
+
+def test_evaluation_rows_are_kept_apart(tmp_path):
+    run = read(tmp_path, "Mode,reward,length\ntrain,1,10\nEval,9,50\ntrain,2,10\n")
+    assert [frame.select("step", "reward").rows() for frame in (run.episodes, run.evaluations)] == [
+        [(10, 1), (20, 2)],
+        [(10, 9)],
+    ]
+
+
+@pytest.mark.parametrize("name", ["mine.csv", "progress.csv", "monitor.csv"])
+def test_no_run_is_lost_for_its_name_or_the_files(tmp_path, name):
+    agents = ("dqn", "mean-field", "total-v2")
+    (tmp_path / name).write_text("agent,reward,steps/s,^x$,*\n" + rows(lambda n: f"{agents[n % 3]},{n},1,1,1", 30))
+    assert [len(run.episodes) for run in find_runs(tmp_path)] == [10, 10, 10]
+
+
+def test_a_reward_that_ends_as_nan_fails_the_gate(tmp_path):
+    result = audit(read(tmp_path, "reward\n" + rows(lambda n: n if n < 30 else "nan")))
+    assert [(each.kind, each.step) for each in result.runs[0].findings] == [("divergence", 30)]

@@ -11,6 +11,7 @@ from gymnasium import spaces
 from sb3_contrib import QRDQN, TQC
 from scripted import ARRIVAL, COLUMNS, CRASH, Corridor
 from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
+from stable_baselines3.common.callbacks import ConvertCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
 from stable_baselines3.common.monitor import Monitor
@@ -19,7 +20,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from handrail import HandrailError, HandrailWarning, Watch, load_policy, load_run, load_scenario
 from handrail.auditing import audit_run
-from handrail.sb3 import HandrailCallback
+from handrail.sb3 import EpsilonSchedule, HandrailCallback
 from handrail.worlds.highway.real import make_real_highway
 from handrail.worlds.highway.settings import FastHighwaySettings
 
@@ -166,10 +167,47 @@ def test_resuming_continues_the_record_and_sets_aside_what_it_goes_back_on(tmp_p
 
     with pytest.raises(HandrailError, match="already holds a run"):
         learner(DQN, Corridor()).learn(8, HandrailCallback(tmp_path / "run"))
-    DQN.load(tmp_path / "early", Corridor()).learn(8, HandrailCallback(tmp_path / "run"), reset_num_timesteps=False)
+    other = learner(DQN, Corridor(), policy_kwargs={"net_arch": [9]}).learn(8)
+    with pytest.raises(HandrailError, match="different run"):
+        other.learn(8, HandrailCallback(tmp_path / "run"), reset_num_timesteps=False)
+    with pytest.warns(HandrailWarning, match="has moved to"):
+        DQN.load(tmp_path / "early", Corridor()).learn(8, HandrailCallback(tmp_path / "run"), reset_num_timesteps=False)
     run = load_run(tmp_path / "run")
     assert (run.episodes["step"].to_list()[-3:], run.checkpoints[-1].step, run.status) == ([28, 31, 35], 36, "finished")
     assert pl.read_csv(tmp_path / "run" / "abandoned" / "1" / "episodes.csv")["step"][-1] == 56
+
+
+def test_learning_in_chunks_with_new_callbacks_records_whole_episodes(tmp_path):
+    model = learner(DQN, Corridor()).learn(4)  # Unwatched, into the second episode.
+    for _ in range(6):
+        model.learn(4, HandrailCallback(tmp_path), reset_num_timesteps=False)
+    assert load_run(tmp_path).episodes.select(COLUMNS).rows() == [ARRIVAL, *[CRASH, ARRIVAL] * 3]
+
+
+def test_training_goes_on_in_the_same_process_after_ctrl_c(tmp_path):
+    def press_ctrl_c(_, __):
+        if model.num_timesteps == 9:
+            raise KeyboardInterrupt
+        return True
+
+    model = learner(DQN, Corridor())
+    with pytest.raises(KeyboardInterrupt):
+        model.learn(28, [HandrailCallback(tmp_path), ConvertCallback(press_ctrl_c)])
+    with warnings.catch_warnings(action="error", category=HandrailWarning):
+        model.learn(12, HandrailCallback(tmp_path), reset_num_timesteps=False)
+    run = load_run(tmp_path)
+    assert (run.episodes.select(COLUMNS).rows(), run.status) == ([CRASH, ARRIVAL] * 3, "finished")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_episode_keeps_its_own_epsilon_in_any_order_of_callbacks(tmp_path, order):
+    learner(DQN, Corridor()).learn(12, [EpsilonSchedule(decay=0.5), HandrailCallback(tmp_path)][::order])
+    assert load_run(tmp_path).episodes["epsilon"].to_list() == [1, 0.5, 0.25]
+
+
+def test_a_callback_that_misses_steps_says_so(tmp_path):
+    with pytest.warns(HandrailWarning, match="must see every step"):
+        learner(DQN, Corridor()).learn(12, EveryNTimesteps(5, HandrailCallback(tmp_path)))
 
 
 def test_a_fault_in_recording_warns_once_and_training_finishes(tmp_path):
@@ -182,7 +220,7 @@ def test_a_fault_in_recording_warns_once_and_training_finishes(tmp_path):
 
 
 def test_without_a_choice_to_compare_episodes_are_still_recorded(tmp_path):
-    with pytest.warns(HandrailWarning, match="no criticality for this model: its actions are continuous"):
+    with pytest.warns(HandrailWarning, match="no criticality to record for this model: its actions are continuous"):
         learner(PPO, Corridor(continuous=True)).learn(16, HandrailCallback(tmp_path))
     assert "continuous" in audit_run(load_run(tmp_path)).assessment.not_checked["unlearning"]
     assert load_run(tmp_path).episodes.select(COLUMNS).rows()[:2] == [CRASH, ARRIVAL]

@@ -10,6 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from scripted import ARRIVAL, COLUMNS, CRASH, Corridor
 
 from handrail import HandrailError, HandrailWarning, Watch, load_run
+from handrail.runs.writer import lock_folder
 
 
 def play(env, episodes, actions=(0,)):
@@ -38,6 +39,27 @@ def test_signals_can_be_named_or_computed(tmp_path):
     with Watch(Corridor(("won",)), tmp_path, "won", lambda observation, *_: observation[0] > 101) as env:
         play(env, 2)
     assert load_run(tmp_path).episodes.select("goals", "collisions").rows() == [(0, 2), (1, 3)]
+
+
+@pytest.mark.parametrize("target", [(3, 4), "kitchen", np.array([0.5]), {"x": 1}])
+def test_a_target_under_the_key_goal_is_not_a_count(tmp_path, target):
+    class Conditioned(Corridor):
+        def step(self, action):
+            *result, info = super().step(action)
+            return *result, {**info, "goal": target}
+
+    with Watch(Conditioned(("is_success", "crashed")), tmp_path) as env:
+        play(env, 2)
+    assert rows(tmp_path) == [CRASH, ARRIVAL]
+
+
+def test_a_second_watch_in_one_process_takes_the_record_over(tmp_path):
+    first = Watch(Corridor(), tmp_path)
+    play(first, 1)
+    with Watch(Corridor(), tmp_path, resume=True) as second, pytest.warns(HandrailWarning, match="newer watcher"):
+        play(second, 1)
+        play(first, 1)
+    assert rows(tmp_path) == [CRASH, CRASH]
 
 
 def test_scraping_along_a_hazard_is_one_collision(tmp_path):
@@ -148,8 +170,8 @@ def test_a_folder_may_hold_the_users_logs_but_not_another_run(tmp_path):
     with Watch(Corridor(), tmp_path) as env:
         play(env, 1)
         play(copy.deepcopy(env), 5)
-        with pytest.raises(HandrailError, match="being written by another"):
-            Watch(Corridor(), tmp_path, resume=True)
+    with lock_folder(tmp_path), pytest.raises(HandrailError, match="being written by another"):
+        Watch(Corridor(), tmp_path, resume=True)
     with pytest.raises(HandrailError, match="already holds a run"):
         Watch(Corridor(), tmp_path)
     with Watch(Corridor(), tmp_path, resume=True) as env:

@@ -31,6 +31,8 @@ def test_the_maze_study_has_the_papers_settings(tmp_path):
         ('run.world = "cliff-maze"\nvariants."../up" = {}', "names a folder"),
         (f'run.world = "cliff-maze"\n{CLAIM}variant = "default"\nmeasure = "retension"', "nearest is 'retention'"),
         ('run.world = "cliff-maze"\nseeds = 1_000_000', "at most 10,000 trials"),
+        ('run.world = "cliff-maze"\nrun.agent.gamma = 0.9', "nearest valid key is 'agent.discount'"),
+        (f'{CLAIM}below = -1\nvariant = "default"\nmeasure = "retention"', "nothing is both"),
         ("seeds = ", "not valid TOML"),
         ("", "name a world"),
     ],
@@ -39,6 +41,12 @@ def test_a_mistake_in_a_study_file_is_named(tmp_path, text, message):
     (tmp_path / "study.toml").write_text(text)
     with pytest.raises(HandrailError, match=message):
         load_study(str(tmp_path / "study.toml"))
+
+
+def test_the_last_length_given_is_the_only_one(tmp_path):
+    (path := tmp_path / "a.toml").write_text('run = { world = "cliff-maze", episodes = 30 }\nvariants.a.steps = 900')
+    configs = [load_study(str(path), overrides=each).variants["a"] for each in ({}, {"episodes": 5})]
+    assert [(config.steps, config.episodes) for config in configs] == [(900, None), (None, 5)]
 
 
 @pytest.mark.parametrize(

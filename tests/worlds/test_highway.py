@@ -6,7 +6,7 @@ from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handrail import HandrailError
+from handrail import HandrailError, load_scenario
 from handrail.worlds.highway.collisions import Body, _contact
 from handrail.worlds.highway.real import make_real_highway
 from handrail.worlds.highway.real_traffic import copy_state
@@ -121,3 +121,12 @@ def test_an_empty_road_pays_for_speed_and_the_right_lane():
 def test_a_road_that_cannot_be_driven_is_refused():
     with pytest.raises(HandrailError, match="initial_lane_id is 3, but lanes are 0 to 2"):
         gymnasium.make("handrail/HighwayFast-v0", initial_lane_id=3)
+
+
+def test_a_masked_reset_leaves_the_other_copies_driving():
+    envs = gymnasium.make_vec("handrail/HighwayFast-v0", 2, config={"observation": {"type": "Kinematics"}})
+    before, _ = envs.reset(seed=[1, 2])
+    after, _ = envs.reset(options={"reset_mask": np.array([True, False])})
+    assert [np.array_equal(*pair) for pair in zip(before, after, strict=True)] == [False, True]
+    with pytest.raises(HandrailError, match="single environment"):
+        load_scenario(envs, "scenario-1")

@@ -52,6 +52,8 @@ def audit_run(run: Run, source: ProbeSource | None = None, loader: Loader | None
 
 
 def _conclude(evidence: Evidence, notes: list[str]) -> RunAudit:
+    if broken := (~evidence.run.episodes["reward"].is_finite()).sum():
+        notes = [*notes, f"rewards that are NaN or infinite ({broken:,} of them) are left out of every mean"]
     return RunAudit(evidence.run, evidence, assess(evidence), list(dict.fromkeys(evidence.run.notes + notes)))
 
 

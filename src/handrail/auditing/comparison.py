@@ -18,6 +18,7 @@ _REPEAT_MARKS = (
     r"__\d+__\d{10}$",  # CleanRL's seed and time.
     r"(?:(?<=-v\d)|(?<=DQN)|(?<=PPO)|(?<=A2C)|(?<=SAC)|(?<=TD3)|(?<=TQC)|(?<=DDPG))_\d+(?=/|$)",  # SB3's count.
     r"(?<![a-z])(run|trial|rep)[-_ ]?\d+(?=/|$)",
+    r"(?<=[-_])s\d+(?=/|$)",
     r"(?:^|(?<=/))\d+(?=/|$)",
 )
 _NOT_SETTINGS = {"seed", "start_time", "num_timesteps", "tensorboard_log", "verbose", "exploration_rate", "device"}

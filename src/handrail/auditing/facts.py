@@ -5,7 +5,7 @@ import polars as pl
 
 from handrail.measures import proportion
 from handrail.measures.behaviour import gc_ratio
-from handrail.measures.intervals import short_number
+from handrail.measures.intervals import counted, short_number
 from handrail.runs import Run
 
 _RECENT_SHARE = 0.05
@@ -34,7 +34,7 @@ def describe(run: Run) -> list[str]:
         facts.append(_of_evaluations(run.evaluations))
     if run.has_logs and not len(run.curve("collisions")):
         facts.append("Collisions were not logged, so their number is unknown.")
-    if len(run.scalars) and not len(run.curve("reward")):
+    if len(run.scalars) and not len(run.curve("reward")) and not run.status:
         facts[:0] = _of_other_tags(run.scalars)
     return facts
 
@@ -46,7 +46,7 @@ def _is_windowed(run: Run, signal: str) -> bool:
 def _of_episodes(run: Run) -> str:
     span, rewards = recent(run, "reward")
     mean = short_number(rewards.to_numpy().mean() if len(rewards) else np.nan)
-    parts = [f"In the last {span:,} steps, mean reward was {mean} over {len(rewards):,} episodes"]
+    parts = [f"In the last {counted(span, 'step')}, mean reward was {mean} over {counted(len(rewards), 'episode')}"]
     for signal, verb in (("goals", "reached a goal"), ("collisions", "had a collision")):
         if run.is_episodic(signal) and len(counts := recent(run, signal)[1]):
             rate = proportion(int((counts > 0).sum()), len(counts))
@@ -61,8 +61,9 @@ def _of_windows(run: Run, signal: str) -> str:
         return f"{name}: {values.sum():,.0f} in all, {last.sum():,.0f} of them in the last {span:,} steps."
     kind = "a sample of the log" if "export" in run.source else "the log's own averages, not single episodes"
     return (
-        f"{name} went from {short_number(values[0])} to {short_number(last.to_numpy().mean())} in the last {span:,} "
-        f"steps, and peaked at {short_number(values.to_numpy().max())}. These {len(values):,} values are {kind}."
+        f"{name} began at {short_number(values[0])}, averaged {short_number(last.to_numpy().mean())} in the last "
+        f"{span:,} steps, and peaked at {short_number(values.to_numpy().max())}. "
+        f"These {len(values):,} values are {kind}."
     )
 
 

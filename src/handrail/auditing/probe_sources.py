@@ -42,6 +42,8 @@ class ProbeSource:
     env: str | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.env, str | None):
+            raise HandrailError(f"env is a Gymnasium id or 'module:factory', not a {type(self.env).__name__}")
         if self.env and isinstance(self.given, Probes):
             raise HandrailError("give an array with --probes or an environment with --env, not both")
 
@@ -68,7 +70,11 @@ def read_probe_source(source: Any) -> Given:
     if source is None:
         return None
     if not isinstance(source, str | os.PathLike):
-        return _as_probes(flatten_parts(source) if isinstance(source, dict) else np.asarray(source), "probes")
+        try:
+            observations = flatten_parts(source) if isinstance(source, dict) else np.asarray(source)
+        except ValueError:
+            raise HandrailError("probes must be observations that all have one shape") from None
+        return _as_probes(observations, "probes")
     path = Path(source).expanduser()
     if path.suffix.lower() in (".toml", ""):
         return read_scenarios(path)
@@ -95,7 +101,7 @@ def given_probes(given: Given, road: dict[str, Any] | None) -> tuple[Probes | No
     if not road:
         notes.append(
             "the run does not say which road it was trained on, so the scenarios were built on highway-v0's four "
-            "lanes. Name the road with --env, such as --env highway-fast-v0"
+            "lanes. An audit can be told the road, as in --env highway-fast-v0"
         )
     return probes, notes
 

@@ -45,7 +45,8 @@ def recommend(run: Run, evidence: Evidence, assessment: Assessment) -> Recommend
     def standing(index: int) -> str:
         parts = [f"reward {short_number(reward[index])}"]
         parts += [f"a collision rate of {collisions[index]:.0%}"] * bool(np.isfinite(collisions[index]))
-        parts += [f"{retained[index]:.0%} of its criticality"] * bool(np.isfinite(retained[index]))
+        if np.isfinite(retained[index]):
+            parts.append(f"{retained[index]:.0%} of its criticality" if retained[index] < 1 else "no unlearning")
         return ", ".join(parts)
 
     if chosen == len(steps) - 1:

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +39,8 @@ def _full_name(run: Run) -> str:
 
 def _of_functions(subject: Any) -> Run:
     functions = dict(subject) if isinstance(subject, Mapping) else {0: subject}
-    if not (functions and all(isinstance(step, int) and callable(each) for step, each in functions.items())):
+    if not (functions and all(isinstance(step, Integral) and callable(each) for step, each in functions.items())):
         raise HandrailError(f"cannot audit a {type(subject).__name__}: give a path, a function, or functions by step")
     name = getattr(subject, "__name__", "functions")
-    checkpoints = [Checkpoint(step, Path(f"{name}[{step}]")) for step in sorted(functions)]
+    checkpoints = [Checkpoint(int(step), Path(f"{name}[{step}]")) for step in sorted(functions)]
     return Run(name, Path(name), "function", checkpoints=checkpoints, functions=functions)

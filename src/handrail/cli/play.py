@@ -104,12 +104,13 @@ def play(
         steps = math.ceil(seconds / stage.step_seconds - 1e-6) if seconds and stage.step_seconds else None
         signals = Signal("goal", goal or stage.usual_goal), Signal("collision", collision)
 
-        camera = None
+        camera = film = None
         if video:
             from handrail.rollouts.cameras import Camera, WorldCamera
             from handrail.rollouts.video import Video
 
-            camera = (Camera if env else WorldCamera)(stage, cleanup.enter_context(Video(video)), agent.output)
+            film = cleanup.enter_context(Video(video))
+            camera = (Camera if env else WorldCamera)(stage, film, agent.output)
         session = playing.Session(stage.envs, *signals, steps and max(steps, 1), episodes)
         played = playing.play(agent, session, seed, agent.is_stochastic and not greedy, camera)
 
@@ -117,4 +118,4 @@ def play(
     if json:
         print(to_json(summary.to_json()))
     else:
-        print_play(summary, video)
+        print_play(summary, {"goal": goal, "collision": collision}, film.description if film else None)

@@ -16,7 +16,7 @@ from rich.text import Text
 
 from handrail.auditing import RunAudit
 from handrail.auditing.comparison import comparison_table, group_runs, overall
-from handrail.measures.intervals import short_number
+from handrail.measures.intervals import counted, short_number
 
 if TYPE_CHECKING:
     from handrail.rollouts.play_summary import PlaySummary
@@ -105,8 +105,9 @@ def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
 
 def _timeline_table(timeline: pl.DataFrame) -> Table:
     every = -(-len(timeline) // _MAX_TIMELINE_ROWS)
-    caption = f"One in every {every} checkpoints" if every > 1 else None
-    table = Table(box=box.SIMPLE_HEAD, caption=caption)
+    captions = [f"One in every {every} checkpoints."] * (every > 1)
+    captions += ["Means since the step before."] * ("reward" in timeline)
+    table = Table(box=box.SIMPLE_HEAD, caption=" ".join(captions) or None)
     names = [name for name in _TIMELINE_COLUMNS if name in timeline]
     for name in names:
         table.add_column(_TIMELINE_COLUMNS[name][0], justify="right")
@@ -115,11 +116,13 @@ def _timeline_table(timeline: pl.DataFrame) -> Table:
     return table
 
 
-def print_play(summary: "PlaySummary", video: Path | None) -> None:
+def print_play(summary: "PlaySummary", keys: Mapping[str, str | None], video: str | None) -> None:
     console, count = _console(), len(summary.completed)
     time = f" in {short_number(summary.seconds)} simulated seconds" if summary.seconds else ""
     runs = f", over {summary.runs} runs" if summary.runs > 1 else ""
-    console.print(f"{count:,} episode{'s' * (count != 1)} completed{time}{runs}. Brackets are 95% intervals.")
+    console.print(f"{counted(count, 'episode')} completed{time}{runs}. Brackets are 95% intervals.")
+    if unfinished := len(summary.episodes) - count:
+        console.print(f"Shares and mean reward leave out {unfinished:,} more that time cut off, so favour short ones.")
     table = Table("", "Total", "A minute", "Share of episodes", box=box.SIMPLE_HEAD)
     for name in ("goals", "collisions"):
         total = f"{summary.counts[name].sum():,}" if name in summary.counts else "unknown"
@@ -128,13 +131,13 @@ def print_play(summary: "PlaySummary", video: Path | None) -> None:
         )
     console.print(table)
     over_runs = f"; mean over runs {summary.gc_ratio_over_runs}" if summary.runs > 1 else ""
-    console.print(
-        f"GC ratio: {summary.gc_ratio}{over_runs}" if summary.gc_ratio else "GC ratio: no evidence", style="bold"
-    )
+    missing = "no evidence" if len(summary.counts) == 2 else "unknown"
+    console.print(f"GC ratio: {f'{summary.gc_ratio}{over_runs}' if summary.gc_ratio else missing}", style="bold")
     console.print(f"Mean episode reward: {summary.mean_episode_reward or 'no episode ended'}")
-    for name in ("goal", "collision"):
+    for name, key in keys.items():
         if f"{name}s" not in summary.counts:
-            console.print(f"The environment reported no {name}s. If it has them, name their info key with --{name}.")
+            advice = f"Its info never had {key!r}" if key else f"If it has them, name their info key with --{name}"
+            console.print(f"The environment reported no {name}s. {advice}.")
     if video:
         console.print(f"Video: {video}", soft_wrap=True)
 

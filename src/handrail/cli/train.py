@@ -1,5 +1,6 @@
 """`handrail train`"""
 
+import sys
 from pathlib import Path
 
 from handrail.cli.options import Overrides
@@ -26,7 +27,7 @@ def train(
     agent
         The learner: dqn or ppo. The default is dqn in the maze and on the highway, and ppo in the arenas.
     steps
-        Stop after this many steps. The default is the paper's length for the world.
+        Stop after this many steps (PPO finishes its update). The default is the paper's length for the world.
     seed
         The same seed gives the same run.
     resume
@@ -37,7 +38,7 @@ def train(
     use_one_core()
     from handrail.auditing import audit_run
     from handrail.cli.terminal import print_audit, progress_bars
-    from handrail.runs import read_record
+    from handrail.runs import is_record, read_record
     from handrail.settings import parse_overrides
     from handrail.training import loop
     from handrail.training.config import resolve_config
@@ -46,6 +47,8 @@ def train(
     config = resolve_config(
         {key: value for key, value in flags.items() if value is not None}, parse_overrides(overrides)
     )
+    if resume and not is_record(out):
+        print(f"{out} holds no run to resume, so this is a new one.", file=sys.stderr)
     with progress_bars({out.name: 1}) as show:
         loop.train(config, out, resume, on_progress=lambda fraction: show(out.name, fraction))
     print_audit(audit_run(read_record(out)))

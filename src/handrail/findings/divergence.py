@@ -21,7 +21,7 @@ def divergence(evidence: Evidence) -> list[Finding]:
     probed = evidence.values
     if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
         return [_not_finite("weights", probed.steps, ~probed.finite_weights)]
-    if broken := _broken_loss(evidence.run.scalars):
+    if broken := _broken_loss(evidence.run.scalars) or _broken_reward(evidence.run.episodes):
         return [broken]
     values = evidence.q_values()
     if values.are_weak:
@@ -59,6 +59,17 @@ def _broken_loss(scalars: pl.DataFrame) -> Finding | None:
     tag, began = ends.row(0)
     message = f"The loss {tag} is NaN or infinite from step {began:,} on."
     return Finding("divergence", "critical", message, {"tag": tag}, _REMEDY, began)
+
+
+def _broken_reward(episodes: pl.DataFrame) -> Finding | None:
+    broken = episodes.filter(~pl.col("reward").is_finite())
+    if broken.is_empty():
+        return None
+    began, is_lasting = broken["step"][0], broken["step"][-1] == episodes["step"][-1]
+    message = f"Reward is NaN or infinite in {len(broken):,} of {len(episodes):,} episodes, first at step {began:,}."
+    remedy = "Check the environment's state and reward, and the agent's actions, for NaN."
+    facts = {"broken_episodes": len(broken)}
+    return Finding("divergence", "critical", message, facts, remedy, began) if is_lasting else None
 
 
 def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:

@@ -46,6 +46,8 @@ class Evidence:
     def reward_curve(self, at_least: int = 1) -> pl.DataFrame:
         curve = self.run.curve("reward")
         if curve.is_empty():
+            if self.run.status:  # Only a record of ours has one.
+                raise Missing("no episode has ended. Train for longer")
             advice = (
                 "Name their tag with --column reward=TAG"
                 if len(self.run.scalars)

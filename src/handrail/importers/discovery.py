@@ -9,29 +9,15 @@ from pathlib import Path
 from handrail.errors import HandrailError, nearest
 from handrail.importers.columns import Mapped, check_mapping, squash
 from handrail.importers.folder import Folder
-from handrail.importers.kinds import MODEL_KINDS, Kind, kind_of
+from handrail.importers.grouping import Files, Groups, group_files, run_folder
+from handrail.importers.kinds import MODEL_KINDS, kind_of
 from handrail.runs import Checkpoint, Run, is_record, read_record
 from handrail.runs.checkpoints import FOLDER
 from handrail.runs.files import read_arrays
 
 MAX_FILES = 1_000_000
 
-_MODEL_FOLDERS = {
-    "checkpoints",
-    "checkpoint",
-    "ckpt",
-    "models",
-    "model",
-    "saved_models",
-    "best_model",
-    "best",
-    "torch_save",
-}
-_LOG_FOLDERS = {"logs", "log", "monitor", "monitors", "sb3_logs", "eval", "eval_logs"}
-_EVENT_FOLDERS = {"tb", "tb_logs", "tensorboard", "tensorboard_logs"}
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
-
-Files = list[tuple[Kind, Path]]
 
 
 def load_run(path: str | os.PathLike[str], *, columns: Mapped | None = None) -> Run:
@@ -53,21 +39,35 @@ def find_runs(path: str | os.PathLike[str], *, columns: Mapped | None = None) ->
 
 def find_all_runs(paths: Iterable[Path], mapped: Mapped) -> list[Run]:
     check_mapping(mapped)
-    runs, problems = [], []
-    for root in map(Path.expanduser, paths):
+    roots = list(map(Path.expanduser, paths))
+    for root in roots:
         if not root.exists():
             raise HandrailError(f"{root} does not exist")
-        found, unread = _read_file(root, mapped) if root.is_file() else _read_tree(root, mapped)
-        runs += found
-        problems += unread or [f"{root} holds no run record, log, table or checkpoint that Handrail reads"] * (
-            not found
-        )
+    groups = _named_together(roots)
+    grouped = {path for files in groups.values() for _, path in files}
+    results = [_read_folder(folder.name, folder, files, mapped) for folder, files in groups.items()]
+    results += [(_read_file if root.is_file() else _read_tree)(root, mapped) for root in roots if root not in grouped]
+    runs = [run for found, _ in results for run in found]
+    problems = [problem for _, unread in results for problem in unread]
     if not runs:
         more = f" ({len(problems) - 1} more could not be read either)" if len(problems) > 1 else ""
         raise HandrailError(problems[0] + more)
     _check_mapping_was_used(runs, mapped)
     runs[0] = replace(runs[0], notes=[*runs[0].notes, *(f"not part of this run: {each}" for each in problems)])
     return runs
+
+
+def _named_together(paths: list[Path]) -> Groups:
+    """One run's checkpoints and logs, given file by file, as `checkpoints/*.zip monitor.csv` does."""
+    groups: Groups = defaultdict(list)
+    for path in filter(Path.is_file, paths):
+        if (kind := kind_of(path)) and kind != "table":
+            groups[run_folder(path.resolve().parent)].append((kind, path))
+    return {
+        folder: files
+        for folder, files in groups.items()
+        if len(files) > 1 and any(kind in MODEL_KINDS for kind, _ in files)
+    }
 
 
 def _read_file(path: Path, mapped: Mapped) -> tuple[list[Run], list[str]]:
@@ -93,10 +93,12 @@ def _read_tree(root: Path, mapped: Mapped) -> tuple[list[Run], list[str]]:
             runs.append(replace(read_record(folder), name=_name(folder, root)))
         except HandrailError as error:
             problems.append(str(error))
-    for folder, members in _group(files, root).items():
+    for folder, members in group_files(files, root).items():
         found, unread = _read_folder(_name(folder, root), folder, members, mapped)
         runs += found
         problems += unread
+    if not (runs or problems):
+        problems.append(f"{root} holds no run record, log, table or checkpoint that Handrail reads")
     return sorted(runs, key=lambda run: run.name), problems
 
 
@@ -109,7 +111,13 @@ def _read_folder(name: str, path: Path, files: Files, mapped: Mapped) -> tuple[l
 
 def _walk(root: Path) -> tuple[list[Path], Files]:
     records, files, seen = [], Files(), 0
-    for parent, folders, names in os.walk(root):
+    visited = set()
+    for parent, folders, names in os.walk(root, followlinks=True):
+        place = Path(parent).resolve()
+        if place in visited or place in root.resolve().parents:
+            folders.clear()
+            continue
+        visited.add(place)
         if (seen := seen + len(names) + 1) > MAX_FILES:
             raise HandrailError(f"{root} holds more than {MAX_FILES:,} files: name a folder inside it")
         if is_record(Path(parent)):
@@ -117,44 +125,10 @@ def _walk(root: Path) -> tuple[list[Path], Files]:
             folders.clear()
             continue
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
+        folders.sort(key=lambda name: Path(parent, name).is_symlink())  # So that `latest` does not rename a run.
         visible = (Path(parent, name) for name in sorted(names) if name[0] != ".")
         files += [(kind, path) for path in visible if (kind := kind_of(path)) and path.is_file()]
     return records, files
-
-
-def _group(files: Files, root: Path) -> dict[Path, Files]:
-    groups: dict[Path, Files] = defaultdict(list)
-    with_events = {path.parent for kind, path in files if kind == "events"}
-    for kind, path in files:
-        twin = path.with_suffix("")  # ML-Agents writes X.onnx, or in 2020 X.csv, beside the folder X.
-        if twin in with_events and kind in ("table", "onnx"):
-            groups[twin].append(("progress" if kind == "table" else kind, path))
-        else:
-            groups[_run_folder(path.parent, root)].append((kind, path))
-
-    # Stable-Baselines3 puts events in a folder of their own, such as DQN_1. An only one belongs to the run above.
-    below: dict[Path, list[Path]] = defaultdict(list)
-    for folder in groups:
-        if above := next((parent for parent in folder.parents if parent in groups), None):
-            below[above].append(folder)
-    for above, (folder, *others) in below.items():
-        kinds, own = ({kind for kind, _ in groups.get(each, ())} for each in (folder, above))
-        if not others and kinds == {"events"} and own & {"monitor", "zip"} and "events" not in own:
-            groups[above] += groups.pop(folder)
-
-    is_models_only = root in groups and all(kind in MODEL_KINDS for kind, _ in groups[root])
-    if is_models_only and root.resolve().name.lower() in _MODEL_FOLDERS:
-        groups[root] += [
-            ("monitor", path) for path in sorted(root.resolve().parent.iterdir()) if kind_of(path) == "monitor"
-        ]
-    return groups
-
-
-def _run_folder(folder: Path, root: Path) -> Path:
-    """A folder such as `checkpoints` or `logs` is part of the run above it."""
-    while folder != root and folder.name.lower() in _MODEL_FOLDERS | _LOG_FOLDERS | _EVENT_FOLDERS:
-        folder = folder.parent
-    return folder
 
 
 def _name(folder: Path, root: Path) -> str:

@@ -1,7 +1,6 @@
 """The evaluations.npz of Stable-Baselines3's EvalCallback as episodes."""
 
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -27,14 +26,5 @@ def read_evaluations(path: Path) -> pl.DataFrame:
         return conform(pl.DataFrame(whole).with_columns(pl.col("step"), phase=pl.lit("evaluation")), EPISODES)
     except HandrailError:
         raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        KeyError,
-        TypeError,
-        EOFError,
-        MemoryError,
-        pl.exceptions.PolarsError,
-    ) as error:
+    except Exception as error:  # Damage to a zip, or to an array in it, raises anything.
         raise HandrailError(f"{path} is damaged, or does not hold evaluations ({first_line(error)})") from None

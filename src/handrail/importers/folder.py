@@ -14,7 +14,7 @@ from handrail.importers.evaluations import read_evaluations
 from handrail.importers.events import join_restarts, read_event_file
 from handrail.importers.kinds import Kind
 from handrail.importers.models import Series, checkpoint_rewards, onnx_series, sb3_series, torch_series
-from handrail.importers.monitor import read_monitors
+from handrail.importers.monitor import is_monitor, read_monitors
 from handrail.importers.scalar_table import read_json_lines
 from handrail.importers.tables import read_table
 from handrail.runs import Run
@@ -40,11 +40,15 @@ class Folder:
         self.problems: list[str] = []
         self._files: dict[Kind, list[Path]] = defaultdict(list)
         for kind, file in files:
-            self._files[kind] += self._each([file], _readable)
+            if self._each([file], _check_readable):
+                self._files["table" if kind == "monitor" and not is_monitor(file) else kind].append(file)
 
     def runs(self) -> list[Run]:
-        logged = self._logged_run()
         tables = [run for runs in self._each(self._files["table"], self._read_table) for run in runs]
+        progress = []
+        for runs in self._each(self._files["progress"], self._read_table):
+            (progress if len(runs) == 1 else tables).extend(runs)
+        logged = self._logged_run(progress)
         series = self._series(is_unity=logged.source == "ml-agents")
         # A lone table beside checkpoints or statistics is that run's own.
         if (
@@ -55,6 +59,7 @@ class Folder:
         ):
             table = tables.pop()
             logged = replace(logged, episodes=table.episodes, columns=table.columns, notes=logged.notes + table.notes)
+            logged = replace(logged, evaluations=table.evaluations) if len(table.evaluations) else logged
 
         if len(series) == 1:
             runs = [_with_models(logged, series[0])]
@@ -78,25 +83,28 @@ class Folder:
     def _read_table(self, path: Path) -> list[Run]:
         return read_table(path, self._name if path == self._path else f"{self._name}/{path.stem}", self._mapped)
 
-    def _logged_run(self) -> Run:
+    def _logged_run(self, progress: list[Run]) -> Run:
         files, mapped = self._files, self._mapped
-        episodes, columns, notes = read_monitors(files["monitor"], mapped)
+        monitored, columns, notes = read_monitors(files["monitor"], self._path, mapped)
+        episodes = monitored.filter(phase="training")
+        notes += [note for run in progress for note in run.notes]
         events, event_notes = join_restarts(self._each(files["events"], read_event_file))
-        progress = [run for runs in self._each(files["progress"], self._read_table) for run in runs]
         sources = [run.scalars for run in progress]
         if not any(map(len, sources)):
             for scalars, more_notes in self._each(files["json lines"], lambda path: read_json_lines(path, mapped)):
                 sources.append(scalars)
                 notes += more_notes
         if own := next((run for run in progress if len(run.episodes) and episodes.is_empty()), None):
-            episodes, columns, notes = own.episodes, own.columns, notes + own.notes
+            episodes, columns = own.episodes, own.columns
         if (status := self._path.parent / "run_logs" / "training_status.json").is_file():
             sources += self._each([status], lambda path: checkpoint_rewards(path, self._path.name))
 
         scalars = _fullest_of_each_tag([*sources, _by_environment_steps(events)])
         tags = scalars["tag"].unique()
         source = next((name for start, name in _SOURCES_BY_TAG.items() if tags.str.starts_with(start).any()), None)
-        evaluations = pl.concat([conform({}, EPISODES), *self._each(files["evaluations"], read_evaluations)])
+        # EvalCallback's file has the same episodes as its environment's monitor, at their exact steps.
+        saved = self._each(files["evaluations"], read_evaluations)
+        evaluations = pl.concat(saved) if saved else monitored.filter(phase="evaluation")
         is_sb3 = files["monitor"] or files["evaluations"]
         source = source or ("stable-baselines3" if is_sb3 else "tensorboard" if len(events) else "")
         return Run(
@@ -104,7 +112,7 @@ class Folder:
             self._path,
             source,
             episodes,
-            evaluations.sort("step"),
+            evaluations.sort("step", maintain_order=True),
             scalars,
             notes=notes + event_notes,
             columns=columns,
@@ -136,7 +144,7 @@ class Folder:
         return run
 
 
-def _readable(path: Path) -> Path:
+def _check_readable(path: Path) -> Path:
     with path.open("rb") as file:
         start = file.read(len(_LFS_POINTER))
     if start == _LFS_POINTER:
@@ -147,7 +155,7 @@ def _readable(path: Path) -> Path:
 
 
 def _with_models(run: Run, series: Series) -> Run:
-    checkpoints, notes = series.checkpoints()
+    checkpoints, notes = series.checkpoints(run.episodes["step"])
     return replace(
         run, source=run.source or series.source, checkpoints=checkpoints, notes=run.notes + notes, **series.facts
     )

@@ -1,11 +1,12 @@
 """What a file's name says that it is."""
 
+import re
 from pathlib import Path
 from typing import Literal
 
 Kind = Literal["monitor", "evaluations", "events", "progress", "json lines", "table", "zip", "onnx", "torch"]
 
-MODEL_KINDS = ("zip", "onnx", "torch")
+MODEL_KINDS: set[Kind] = {"zip", "onnx", "torch"}
 _BY_NAME: dict[str, Kind] = {
     "evaluations.npz": "evaluations",
     "progress.csv": "progress",
@@ -20,6 +21,10 @@ _BY_SUFFIX: dict[str, Kind] = {
     ".onnx": "onnx",
     ".npz": "evaluations",
 }
+
+
+def is_evaluation(name: str) -> bool:
+    return bool(re.match(r"eval(uation)?s?(?![a-z])|.*[-_.]eval(uation)?[-_.\d]*monitor", name.lower()))
 
 
 def kind_of(path: Path) -> Kind | None:

@@ -12,8 +12,9 @@ from typing import Any
 import polars as pl
 
 from handrail.errors import HandrailError
+from handrail.policies.names import counts_episodes, family, step_in_name
 from handrail.policies.sb3_zip import SB3Model, sb3_checkpoints
-from handrail.policies.torch_file import read_torch_file, step_in_name
+from handrail.policies.torch_file import read_torch_file
 from handrail.runs import Checkpoint, Task
 from handrail.runs.tables import SCALARS, conform
 
@@ -32,14 +33,25 @@ class Series:
         stems = [checkpoint.path.stem for checkpoint in self.saved]
         return os.path.commonprefix(stems).rstrip("_- ") or stems[-1]  # noqa: RUF071 (these are names, not paths)
 
-    def checkpoints(self) -> tuple[list[Checkpoint], list[str]]:
+    def checkpoints(self, episode_ends: pl.Series) -> tuple[list[Checkpoint], list[str]]:
         """One for each step, in order; and notes on the rest."""
         by_step: dict[int, Checkpoint] = {}
-        notes = []
-        for each in sorted(self.saved):
+        saved, notes = sorted(self.saved), []
+        if self._is_numbered_by_episode(saved[-1], episode_ends):
+            ends = [0, *episode_ends]
+            saved = [each._replace(step=ends[min(each.step, len(episode_ends))]) for each in saved]
+            notes.append("the checkpoints' numbers are read as episodes, and turned into steps by the log")
+        for each in saved:
             if (first := by_step.setdefault(each.step, each)) is not each:
                 notes.append(f"{each.path.name} is left out: {first.path.name} is also at step {each.step:,}")
         return list(by_step.values()), notes
+
+    def _is_numbered_by_episode(self, last: Checkpoint, episode_ends: pl.Series) -> bool:
+        episodes = len(episode_ends)
+        if self.source != "pytorch" or not 0 < last.step <= episodes + 1 < episode_ends[-1]:
+            return False
+        is_named_so = counts_episodes(last.path) and last.step == step_in_name(last.path)
+        return is_named_so or episodes / 2 < last.step < episode_ends[-1] / 4
 
 
 def sb3_series(paths: Sequence[Path]) -> tuple[list[Series], list[str]]:
@@ -79,9 +91,7 @@ def _by_stem(
     for path in paths:
         try:
             step, shape = describe(path)
-            # All but the last number, which is the step; a seed stays part of the name.
-            family = re.sub(r"(?<!seed)(?<!seed[-_=])(?<!\d)\d+(\.\d+)?[km]?(?=\D*$)", "", path.stem.lower())
-            groups[family, shape].append(Checkpoint(step, path))
+            groups[family(path), shape].append(Checkpoint(step, path))
         except HandrailError as error:
             problems.append(str(error))
     return [Series(source, saved) for saved in groups.values()], problems

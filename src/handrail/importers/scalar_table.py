@@ -11,7 +11,7 @@ from typing import Any
 import polars as pl
 
 from handrail.errors import HandrailError
-from handrail.importers.columns import STEP_TAGS, Mapped, first_named, logged_signals, squash
+from handrail.importers.columns import EPISODE_COLUMNS, STEP_TAGS, Mapped, first_named, logged_signals, squash
 from handrail.importers.spreadsheet import Sheet, check_table_size
 from handrail.runs.tables import SCALARS, conform
 
@@ -65,7 +65,7 @@ def wandb_runs(sheet: Sheet) -> dict[str, dict[str, str]]:
     runs: dict[str, dict[str, str]] = defaultdict(dict)
     for name in sheet.cells.columns[1:]:
         run, _, metric = name.rpartition(" - ")
-        if not run:
+        if not run or (squash(sheet.cells.columns[0]) == "episode" and squash(run) in EPISODE_COLUMNS["reward"]):
             return {}
         if not metric.upper().endswith(("__MIN", "__MAX")):
             runs[run][name] = metric

@@ -18,9 +18,14 @@ MAX_PARQUET_CELLS = 200_000_000
 _MAX_TITLE_LINES = 50
 _SEPARATORS = ",;\t|"
 _BLANKS = ["", "na", "n/a", "#n/a", "none", "null", "-"]
-_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar"), "1"),
+    **dict.fromkeys(("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar"), "0"),
+}
 
-_REMARK = r"(?i)^(#\D|#$|(grand |sub)?totals?\b|(sum|mean|average)\b)"
+_COMMENT = r"^#(\D|$)"
+_SUMMARY = r"(?i)^((grand |sub)?totals?|sum|mean|average|avg|median|min|max|std|summe|gesamt|mittelwert|somme)\b"
+_NUMBER = r"^[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?$"
 
 _POINT_DECIMAL = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?$"
 _COMMA_DECIMAL = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?$"
@@ -34,6 +39,7 @@ class Sheet:
     preamble: str
     cells: pl.DataFrame
     separator: str
+    notes: tuple[str, ...] = ()
 
     def numbers(self, column: str) -> pl.Series:
         """A column as floats; true and false are 1 and 0, and a blank is null."""
@@ -46,7 +52,7 @@ class Sheet:
         plain = text.str.replace_all(".", "", literal=True) if self._has_decimal_commas(text) else _ungroup(text)
         values = plain.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         if (unread := text.filter(values.is_null() & text.is_not_null())).len():
-            raise HandrailError(f"{self.path}: column {column!r} holds {unread[0]!r}, which is not a number")
+            raise HandrailError(f"{self.path}: column {column!r} holds {unread[0][:40]!r}, which is not a number")
         return values
 
     def _has_decimal_commas(self, text: pl.Series) -> bool:
@@ -76,24 +82,49 @@ def column_key(name: str) -> str:
 def read_sheet(path: Path, is_header: Callable[[set[str]], bool], wanted: str) -> Sheet:
     """Read from the first line whose column keys satisfy `is_header`, which `wanted` puts in words."""
     check_table_size(path)
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = path.read_text(encoding="utf-8-sig", errors="replace").rstrip("\0")  # A crash can leave those.
     if "\0" in text[:1000]:
         raise HandrailError(f"{path} is not UTF-8 text (UTF-16, perhaps): save it as CSV UTF-8")
 
-    offset, headers = 0, []
-    for line in islice(io.StringIO(text[:1_000_000]), _MAX_TITLE_LINES):
-        for separator in _SEPARATORS:
-            names = [name.strip() for name in next(csv.reader([line[:100_000]], delimiter=separator), [])]
+    lines, headers = list(islice(io.StringIO(text[:1_000_000]), _MAX_TITLE_LINES)), []
+    for separator in _SEPARATORS:
+        rows = [_split(line, separator) for line in lines]
+        for index, names in enumerate(rows):
             if is_header({column_key(name) for name in names}):
-                headers.append((offset, offset + len(line), names, separator))
-        offset += len(line)
+                headers.append((_header_likeness(names, rows[index + 1 :]), -index, names, separator))
+    if not headers and "\ufffd" in "".join(lines):
+        raise HandrailError(f"{path} is not UTF-8 text: save it as CSV UTF-8")
     if not headers:
         raise HandrailError(f"{path} has no header row with {wanted}")
-    # The widest, because a title or a note above the table may use a column's name too.
-    start, end, names, separator = max(headers, key=lambda header: sum(map(bool, header[2])))
+    _, above, names, separator = max(headers, key=lambda header: header[:2])
     if len(names) == 1 and separator == ",":
         separator = "\t"  # In a lone column, a comma is a decimal one.
-    return Sheet(path, text[:start], _read_cells(path, text[end:], names, separator), separator)
+    preamble = "".join(lines[:-above])
+    body, notes = text[len(preamble) + len(lines[-above]) :], []
+    if _is_cut_short(body, separator):
+        body = body[: body.rindex("\n") + 1]
+        notes.append(f"{path} is cut short: its unfinished last row is left out")
+    return Sheet(path, preamble, _read_cells(path, body, names, separator), separator, tuple(notes))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line[:100_000]], delimiter=separator), [])]
+
+
+def _header_likeness(names: list[str], below: list[list[str]]) -> tuple[bool, bool, int]:
+    """A title or a note may use a column's name too. A header is wide, has no numbers, and has some under it."""
+    following = next(filter(any, below), [])
+    has_numbers = [any(re.match(_NUMBER, cell) for cell in row) for row in (names, following)]
+    return not has_numbers[0], has_numbers[1] and len(following) >= sum(map(bool, names)), sum(map(bool, names))
+
+
+def _is_cut_short(body: str, separator: str) -> bool:
+    """The last line has no end, and lacks cells that the one before it has, or stops in mid-word."""
+    lines = body[-200_000:].split("\n")[-2:]
+    if len(lines) < 2 or not lines[1].strip() or re.match(_COMMENT, lines[1]):
+        return False
+    before, last = (_split(line, separator) for line in lines)
+    return len(last) < len(before) or last[-1].lower() in ("tr", "tru", "fa", "fal", "fals")
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -128,11 +159,12 @@ def _read_cells(path: Path, body: str, names: list[str], separator: str) -> pl.D
     cells = cells.select(pl.all().str.strip_chars().replace("", None))
     if cells[slots[-1]].count():
         raise HandrailError(f"{path} has rows with more cells than its header: are there unquoted decimal commas?")
-    cells = cells.select(pl.col(slot).alias(name) for slot, name in named.items())
     is_empty = pl.all_horizontal(pl.all().is_null())
-    repeats_header = pl.all_horizontal(column.eq_missing(column.name) for column in cells)
-    is_remark = pl.first().str.contains(_REMARK).fill_null(False)
-    return cells.filter(~is_empty & ~repeats_header & ~is_remark)
+    repeats_header = pl.all_horizontal(pl.col(slot).eq_missing(name) for slot, name in named.items())
+    # Where the first column names runs, `mean-field` on many rows is one of them.
+    stands_out = pl.first().is_unique() | (pl.first().str.contains(_NUMBER).mean() > 0.5)
+    is_remark = pl.first().str.contains(_COMMENT) | (pl.first().str.contains(_SUMMARY) & stands_out)
+    return cells.select(*named).filter(~is_empty & ~repeats_header & ~is_remark.fill_null(False)).rename(named)
 
 
 def _tidy(text: pl.Series) -> pl.Series:

@@ -23,7 +23,11 @@ MAX_RUNS_IN_A_TABLE = 1000
 
 def read_table(path: Path, name: str, mapped: Mapped) -> list[Run]:
     sheet = open_sheet(path, mapped)
-    names = sheet.cells.columns
+    return [replace(run, notes=[*sheet.notes, *run.notes]) for run in _runs_in(sheet, name, mapped)]
+
+
+def _runs_in(sheet: Sheet, name: str, mapped: Mapped) -> list[Run]:
+    path, names = sheet.path, sheet.cells.columns
     if sheet.cells.is_empty():
         raise HandrailError(f"{path} has a header and no rows")
     if is_long(sheet):
@@ -33,16 +37,19 @@ def read_table(path: Path, name: str, mapped: Mapped) -> list[Run]:
         return [Run(name, path, "tensorboard export", scalars=scalars, notes=notes)]
     if runs := wandb_runs(sheet):
         notes = ["a chart exported from W&B may be downsampled, and so incomplete"]
-        notes += ["its Step counts calls to log, not steps in the environment"] * (squash(names[0]) == "step")
+        if squash(names[0]) == "step":
+            notes.append("its Step counts calls to log, not steps in the environment")
+        elif "step" not in squash(names[0]):
+            notes.append(f"its {names[0]!r} stands in for steps")
         return [
             Run(f"{name}/{run}", path, "W&B export", scalars=read_wide(sheet, names[0], tags), notes=notes)
             for run, tags in runs.items()
         ]
 
-    is_progress = path.name.lower() == "progress.csv" and any("/" in name for name in names)
+    is_progress = path.name.lower() == "progress.csv" and any("/" in name for name in names) and step_column(names, {})
     chosen = {} if is_progress else episode_columns(sheet, mapped)
     if "reward" in chosen:
-        return [_episode_run(run, part, chosen) for run, part in _split_runs(sheet, name).items()]
+        return [_episode_run(run, part, chosen, mapped) for run, part in _split_runs(sheet, name).items()]
     if step := step_column(names, mapped):
         return [Run(name, path, "table", scalars=read_wide(sheet, step))]
     raise HandrailError(f"{path} has no reward column among {', '.join(names[:12])}: name it with --column reward=NAME")
@@ -54,15 +61,20 @@ def open_sheet(path: Path, mapped: Mapped) -> Sheet:
     known = {"episode", *map(squash, (*STEP_TAGS, *mapped.values()))}
     known = known.union(*EPISODE_COLUMNS.values(), *FALLBACK_COLUMNS.values())
     wanted = "a reward or a step column: name them with --column, as in --column reward=NAME"
-    return read_sheet(path, lambda keys: not known.isdisjoint(map(squash, keys)), wanted)
+
+    def is_header(keys: set[str]) -> bool:
+        # W&B names a column `run - group/metric`, with `__MIN` beside it.
+        return any(key.endswith("_min") or not known.isdisjoint(map(squash, (key, *key.split("/")))) for key in keys)
+
+    return read_sheet(path, is_header, wanted)
 
 
 def _split_runs(sheet: Sheet, name: str) -> dict[str, Sheet]:
     """A table may hold many runs, told apart by columns such as `seed`."""
     keys = [key for wanted in RUN_COLUMNS if (key := first_named([wanted], sheet.cells.columns))]
     keys = [key for key in keys if sheet.cells[key].drop_nulls().n_unique() > 1]
-    # A seed on every row is each episode's own.
-    keys = [key for key in keys if not sheet.cells[key].is_unique().all()]
+    # A seed that is new on most rows is each episode's own.
+    keys = [key for key in keys if sheet.cells[key].n_unique() < 0.8 * len(sheet.cells)]
     if not keys:
         return {name: sheet}
     if sheet.cells.select(keys).n_unique() > MAX_RUNS_IN_A_TABLE:
@@ -77,8 +89,11 @@ def _split_runs(sheet: Sheet, name: str) -> dict[str, Sheet]:
     }
 
 
-def _episode_run(name: str, sheet: Sheet, chosen: dict[str, str]) -> Run:
-    episodes, notes = read_episodes(sheet, chosen)
+def _episode_run(name: str, sheet: Sheet, chosen: dict[str, str], mapped: Mapped) -> Run:
+    episodes, notes = read_episodes(sheet, chosen, mapped)
+    episodes, evaluations = (episodes.filter(phase=phase) for phase in ("training", "evaluation"))
     if episodes.is_empty():
         raise HandrailError(f"{sheet.path} has no rows with a reward in {chosen['reward']!r}")
-    return Run(name, sheet.path, "table", episodes, notes=notes, columns=chosen, other_columns=sheet.cells.columns)
+    return Run(
+        name, sheet.path, "table", episodes, evaluations, notes=notes, columns=chosen, other_columns=sheet.cells.columns
+    )

@@ -7,13 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from handrail.errors import HandrailWarning, first_line
+from handrail.errors import HandrailError, HandrailWarning, first_line
 from handrail.integrations.episodes import EpisodeTracker
 from handrail.rollouts.signals import SignalSource
 from handrail.runs import RunWriter
 from handrail.runs.header import Status
+from handrail.runs.writer import FolderInUse
 
 _EPISODES_BEFORE_COMPLAINING = 100
+_LAST_OPENED: "weakref.WeakValueDictionary[Path, Recorder]" = weakref.WeakValueDictionary()
 
 
 class Recorder:
@@ -22,7 +24,7 @@ class Recorder:
         self.tracker = EpisodeTracker(goal, collision)
         self.writer: RunWriter | None = None
         self._episodes = 0
-        self._has_failed = self._has_complained = False
+        self._has_failed = self._has_complained = self._was_replaced = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of a watched environment plays out a what-if, which does not belong in the record."""
@@ -34,13 +36,17 @@ class Recorder:
         if self._has_failed:
             return
         try:
-            self.writer = make_writer()
+            self.writer = self._take_over(make_writer)
         except OSError as error:
             self._fail(error)
         else:
+            _LAST_OPENED[self.out], self._was_replaced = self, False
             self._close_if_dropped = weakref.finalize(self, _close_quietly, self.writer, unclosed)
 
     def guard(self, work: Callable[..., Any], *arguments: Any) -> None:
+        if self._was_replaced:
+            self._was_replaced = False
+            self._fail(HandrailError("a newer watcher has taken the folder over"))
         if self.writer is not None:
             try:
                 work(*arguments)
@@ -62,6 +68,18 @@ class Recorder:
             self.guard(self.writer.close, status)
             self.writer = None
             self._complain()
+
+    def _take_over(self, make_writer: Callable[[], RunWriter]) -> RunWriter:
+        """Ctrl-C, or a notebook cell that is run again, leaves an earlier recorder open in this process."""
+        try:
+            return make_writer()
+        except FolderInUse:
+            earlier = _LAST_OPENED.get(self.out)
+            if earlier is None or earlier.writer is None:
+                raise
+        earlier.close("interrupted")
+        earlier._was_replaced = True
+        return make_writer()
 
     def _complain(self) -> None:
         unseen = [signal for signal in (self.tracker.goal, self.tracker.collision) if not signal.seen]

@@ -22,6 +22,10 @@ class Interval(NamedTuple):
         return f"{estimate} [{low}, {high}]" if np.isfinite(self.low) else estimate
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def short_number(value: float) -> str:
     if not np.isfinite(value):
         return "n/a"

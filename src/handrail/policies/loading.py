@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import Any
 from handrail.errors import HandrailError
 from handrail.policies import actor, mlp, sb3_zip
 from handrail.policies.function import FunctionPolicy
+from handrail.policies.names import family, step_in_name
 from handrail.policies.policy import Policy
 from handrail.policies.sb3_zip import read_sb3_zip, sb3_checkpoints
-from handrail.policies.torch_file import read_torch_file, step_in_name
+from handrail.policies.torch_file import read_torch_file
 from handrail.policies.unity_onnx import UnityPolicy
 from handrail.runs import Checkpoint, is_record
 from handrail.runs.checkpoints import list_checkpoints
 from handrail.runs.files import read_arrays
 
 Source = str | os.PathLike[str] | Callable[..., Any]
+
+_TORCH_SUFFIXES = (".pt", ".pth", ".cleanrl_model")
 
 
 def load_policy(path: Source, *, activation: str = "relu", trust_pickle: bool = False) -> Policy:
@@ -56,7 +60,7 @@ class Loader:
                 return read_sb3_zip(path).load(self.trust_pickle)
             case ".onnx":
                 return UnityPolicy(path)
-            case ".pt" | ".pth" | ".cleanrl_model":
+            case suffix if suffix in _TORCH_SUFFIXES:
                 layers = read_torch_file(path).layers()
                 network = mlp.QNetwork(*mlp.describe_q_network(layers, layers[0][0].shape[:1], self.activation))
                 network.assumptions = (
@@ -87,17 +91,29 @@ def _our_own(path: Path) -> Policy:
 
 def _last_checkpoint(folder: Path) -> Path:
     if is_record(folder):
-        checkpoints = list_checkpoints(folder)
+        series = [list_checkpoints(folder)]
     else:
-        series, problems = sb3_checkpoints(path for path in folder.rglob("*") if path.suffix.lower() == ".zip")
-        if len(series) > 1:
-            last = ", ".join(str(models[-1].path) for models in series)
-            raise HandrailError(f"{folder} holds checkpoints of several runs; choose one of {last}")
-        if problems:  # The damaged one may be the last, and an older one must not stand in for it.
-            raise HandrailError(problems[0])
-        checkpoints = [model.checkpoint for models in series for model in models]
-    if not checkpoints and len({path.stem.rstrip("-0123456789") for path in folder.rglob("*.onnx")}) == 1:
-        checkpoints = sorted(Checkpoint(step_in_name(path), path) for path in folder.rglob("*.onnx"))
-    if not checkpoints:
-        raise HandrailError(f"{folder} holds no single series of checkpoints: name the file")
-    return checkpoints[-1].path
+        files = [path for path in folder.rglob("*") if path.name[0] != "."]
+        series = _zip_series(files) or _named_series(files, (".onnx",)) or _named_series(files, _TORCH_SUFFIXES)
+    if len(series) > 1:
+        last = ", ".join(str(checkpoints[-1].path) for checkpoints in series)
+        raise HandrailError(f"{folder} holds checkpoints of several runs; choose one of {last}")
+    if not any(series):
+        raise HandrailError(f"{folder} holds no checkpoints")
+    return series[0][-1].path
+
+
+def _zip_series(files: list[Path]) -> list[list[Checkpoint]]:
+    zips = [path for path in files if path.suffix.lower() == ".zip" and not sb3_zip.is_other_archive(path)]
+    series, problems = sb3_checkpoints(zips)
+    if problems:  # The damaged one may be the last, and an older one must not stand in for it.
+        raise HandrailError(problems[0])
+    return [[model.checkpoint for model in models] for models in series]
+
+
+def _named_series(files: list[Path], suffixes: tuple[str, ...]) -> list[list[Checkpoint]]:
+    series = defaultdict(list)
+    for path in files:
+        if path.suffix.lower() in suffixes:
+            series[family(path).rstrip("-_")].append(Checkpoint(step_in_name(path), path))
+    return [sorted(checkpoints) for checkpoints in series.values()]

@@ -2,7 +2,6 @@
 
 import io
 import json
-import pickle
 import re
 import zipfile
 import zlib
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.errors import Declined, HandrailError, first_line, require_extra
+from handrail.policies.names import MODEL_FOLDERS
 from handrail.policies.policy import Policy
 from handrail.runs import Checkpoint
 
@@ -45,7 +45,8 @@ class SB3Model:
         spaces = [self.data.get(key, {}) for key in ("observation_space", "action_space")]
         shapes = [[space.get(key) for key in ("_shape", "shape", "n")] for space in spaces]
         layers = self.data.get("policy_kwargs", {}).get("net_arch")
-        return json.dumps([self.data["policy_class"].get("__module__"), shapes, layers, self.data.get("seed")])
+        fixed = [self.data.get(key) for key in ("seed", "gamma")]
+        return json.dumps([self.data["policy_class"].get("__module__"), shapes, layers, fixed])
 
     def load(self, trust_pickle: bool = False) -> Policy:
         _require_sb3(self.path)
@@ -58,11 +59,13 @@ class SB3Model:
                 _check_unpacked_size(
                     self.path, "policy.pth", sum(each.file_size for each in inner.infolist()), MAX_WEIGHT_BYTES
                 )
-        except zipfile.BadZipFile:
+        except HandrailError:
+            raise
+        except (zipfile.BadZipFile, ValueError, NotImplementedError):
             pass  # PyTorch's older format, or damage that it will report.
         try:
             weights = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
-        except (pickle.UnpicklingError, RuntimeError, EOFError):
+        except Exception:  # A broken pickle raises anything.
             raise HandrailError(f"{self.path}: policy.pth is damaged, or holds more than weights") from None
         try:
             policy = rebuild(self.path, self.data, weights, statistics)
@@ -78,11 +81,10 @@ class SB3Model:
     def _statistics(self, trust_pickle: bool) -> tuple[dict[str, Any] | None, tuple[str, ...]]:
         """Those of the `VecNormalize` that it was trained under, if any; and what was assumed about them."""
         # The Zoo keeps them in a folder of their own; CheckpointCallback keeps them beside the zip.
-        places = (
-            self.path.parent.glob("*.pkl"),
-            self.path.parent.glob("*/vecnormalize.pkl"),
-            self.path.with_suffix("").glob("*.pkl"),
-        )
+        folder = self.path.parent
+        places = [folder.glob("*.pkl"), folder.glob("*/vecnormalize.pkl"), self.path.with_suffix("").glob("*.pkl")]
+        if folder.resolve().name.lower() in MODEL_FOLDERS:
+            places.append(folder.resolve().parent.glob("*.pkl"))
         nearby = sorted({path for place in places for path in place})
         files = [path for path in nearby if "vecnorm" in path.name.lower().replace("_", "")]
         if not (files or self.was_normalised):
@@ -140,7 +142,27 @@ def sb3_checkpoints(paths: Iterable[Path]) -> tuple[list[list[SB3Model]], list[s
             series[model.lineage].append(model)
         except HandrailError as error:
             problems.append(str(error))
-    return [sorted(models, key=lambda model: model.step) for models in series.values()], problems
+    runs = [run for models in series.values() for run in _apart_if_they_overlap(models)]
+    return [sorted(models, key=lambda model: model.step) for models in runs], problems
+
+
+def _apart_if_they_overlap(models: list[SB3Model]) -> list[list[SB3Model]]:
+    """A resumed run has a new start time too, but does not pass the same step twice."""
+    by_start = defaultdict(list)
+    for model in models:
+        by_start[repr(model.data.get("start_time"))].append(model)
+    steps = [step for run in by_start.values() for step in {model.step for model in run}]
+    repeats = len(steps) - len(set(steps))
+    return list(by_start.values()) if repeats >= len(set(steps)) / 2 else [models]
+
+
+def is_other_archive(path: Path) -> bool:
+    """A sound zip that holds no model. A damaged one might."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {"data", "policy.pth"}.isdisjoint(archive.namelist())
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError):
+        return False
 
 
 def without_pickle(fields: dict[str, Any]) -> dict[str, Any]:
@@ -159,5 +181,7 @@ def _read_member(path: Path, name: str, limit: int) -> bytes:
                 raise HandrailError(f"{path} is not a Stable-Baselines3 model: it has no {name} member")
             _check_unpacked_size(path, name, archive.getinfo(name).file_size, limit)
             return archive.read(name)
-    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError) as error:
+    except HandrailError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, OSError, EOFError, RuntimeError, ValueError) as error:
         raise HandrailError(f"{path} is damaged or not a zip ({first_line(error)})") from None

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from handrail.errors import Declined, HandrailError, require_extra
+from handrail.policies.names import step_in_name
 
 MAX_TORCH_BYTES = 2_000_000_000
 
@@ -36,6 +37,8 @@ class TorchFile(NamedTuple):
         """Weights, [inputs, outputs], and biases."""
         if len(self.networks) > 1:
             raise Declined(f"{self.path} holds several networks ({', '.join(self.networks)}). {_ADVICE}")
+        if re.search(r"(?<![a-z])(actor|critic|ppo|a2c)(?![a-z])", self.path.stem.lower()):
+            raise Declined(f"{self.path} is named as an actor's or a critic's, and not a Q-network's. {_ADVICE}")
         return _chain(self.path, *next(iter(self.networks.items())))
 
 
@@ -49,12 +52,6 @@ def read_torch_file(path: Path) -> TorchFile:
         raise HandrailError(f"{path} holds no state dict")
     step = next((saved[key] for key in _STEP_KEYS if isinstance(saved.get(key), int)), None)
     return TorchFile(path, networks, step_in_name(path) if step is None else step)
-
-
-def step_in_name(path: Path) -> int:
-    """The last number in a name, as in dqn_200k or model-1.5M."""
-    *_, (number, unit) = [("0", ""), *re.findall(r"(\d+(?:\.\d+)?)([km](?![a-z]))?", path.stem.lower())]
-    return min(round(float(number) * {"": 1, "k": 1e3, "m": 1e6}[unit]), 2**62)
 
 
 def _load(path: Path) -> Any:

@@ -1,5 +1,6 @@
 """What a play session showed: goals, collisions and their ratio, with 95% intervals."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,8 @@ from handrail.measures import Interval, bootstrap, proportion
 from handrail.measures.behaviour import gc_ratio
 from handrail.measures.intervals import bootstrap_ratio
 from handrail.rollouts.play import Episode
+
+_HALF_Z = 1.96 / 2
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,12 @@ class PlaySummary:
         minutes = np.array([episode.steps for episode in self.episodes]) * self.step_seconds / 60
         rate = bootstrap_ratio(self.counts[name], minutes)
         # With no events a bootstrap is sure of 0. Three is the most that would go unseen one time in twenty.
-        return rate if rate.estimate else Interval(0.0, 0.0, 3 / minutes.sum())
+        if not rate.estimate:
+            return Interval(0.0, 0.0, 3 / minutes.sum())
+        if np.isclose(rate.low, rate.high):  # And as sure of a few like episodes: use Poisson's score interval.
+            root = math.sqrt(self.counts[name].sum() + _HALF_Z**2)
+            return Interval(rate.estimate, *((root + side * _HALF_Z) ** 2 / minutes.sum() for side in (-1, 1)))
+        return rate
 
     @property
     def gc_ratio(self) -> Interval | None:

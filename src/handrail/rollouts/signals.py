@@ -35,6 +35,7 @@ class Signal:
         self.function = source if callable(source) else None
         self.keys = (source,) if isinstance(source, str) else () if self.function else _USUAL_KEYS[name]
         self.seen = self.function is not None
+        self.is_guessed = source is None
 
     def count(self, count: Count, observation: Any, reward: float, ends: tuple[bool, bool], info: Any) -> None:
         key = None if self.function else self._key_in(info)
@@ -45,7 +46,10 @@ class Signal:
             return
         else:
             value = info[key]
-        amount = float(np.sum(value)) if isinstance(value, np.ndarray | list | tuple) else float(value or 0)
+        try:
+            amount = float(np.sum(value)) if isinstance(value, np.ndarray | list | tuple) else float(value or 0)
+        except (TypeError, ValueError):
+            raise HandrailError(f"the {self.name} signal must be a count or a flag, not {value!r:.40}") from None
         is_on = amount > 0
         if key == _VERDICT_KEY:
             count.total = int(is_on)
@@ -65,10 +69,18 @@ class Signal:
 
     def _key_in(self, info: Mapping[str, Any]) -> str | None:
         for key in self.keys:
-            if key in info:
+            if key in info and (self.seen or not self.is_guessed or _could_count(key, info[key])):
                 self.keys, self.seen = (key,), True  # Two keys for one event must not count it twice.
                 return key
         return None
+
+
+def _could_count(key: str, value: Any) -> bool:
+    """Goal-conditioned environments put the target itself under `goal`."""
+    numbers = np.asarray(value if isinstance(value, np.ndarray | np.generic | int | float | list | tuple) else "")
+    if key != "goal":
+        return numbers.dtype.kind in "biuf" or hasattr(value, "cpu")
+    return numbers.dtype.kind in "biuf" and numbers.size == 1 and float(numbers.item()).is_integer()
 
 
 def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:

@@ -44,6 +44,12 @@ class Video:
     def is_full(self) -> bool:
         return self.frames >= MAX_SECONDS[self._suffix] * FRAME_RATE
 
+    @property
+    def description(self) -> str:
+        return (
+            f"{self._path}, cut to the first {MAX_SECONDS[self._suffix]} seconds" if self.is_full else str(self._path)
+        )
+
     def add(self, frame: Image.Image) -> None:
         if self.is_full:
             return

@@ -70,6 +70,8 @@ def read_rows(folder: Path, table: str) -> pl.DataFrame:
     content = path.read_bytes() if path.exists() else b""
     whole_lines = content[: content.rfind(b"\n") + 1]
     if not whole_lines:
+        if not ",".join(schema).encode().startswith(content[: len(",".join(schema))]):
+            raise HandrailError(f"{path} is damaged: it has no header")
         return conform({}, schema)
     try:
         names = pl.read_csv(whole_lines[: whole_lines.find(b"\n") + 1]).columns

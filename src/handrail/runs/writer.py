@@ -34,6 +34,10 @@ ABANDONED_FOLDER = "abandoned"
 _LOCK_FILE = "writer.lock"
 
 
+class FolderInUse(HandrailError):
+    """Another writer holds the record."""
+
+
 def check_destination(folder: Path, header: Header, resume: bool, shares_folder: bool) -> None:
     """Refuse a folder that holds anything but this very run, or this run when it is not to be resumed."""
     if is_record(folder):
@@ -42,7 +46,7 @@ def check_destination(folder: Path, header: Header, resume: bool, shares_folder:
         if changes:
             raise HandrailError(f"{folder} holds a different run ({'; '.join(changes)}): choose another folder")
         if not resume:
-            raise HandrailError(f"{folder} already holds a run with these settings: resume it, or choose another")
+            raise HandrailError(f"{folder} already holds a run like this: resume it, or choose another folder")
     elif not (shares_folder and folder.is_dir()):
         require_empty(folder)
     elif taken := [path for path in (table_path(folder, table) for table in SCHEMAS) if path.exists()]:
@@ -63,7 +67,7 @@ def lock_folder(folder: Path) -> FileLock:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise HandrailError(f"{folder} is being written by another process") from None
+        raise FolderInUse(f"{folder} is being written by another process") from None
     return lock
 
 
@@ -131,12 +135,12 @@ class RunWriter:
         steps = read_rows(self.folder, "episodes")["step"]
         return steps[-1] if len(steps) else 0
 
-    def abandon_after(self, step: int) -> None:
+    def abandon_after(self, step: int) -> Path | None:
         """Training is going back to `step`. What came later moves to a numbered folder under `abandoned`."""
         tables = {table: read_rows(self.folder, table) for table in SCHEMAS}
         later = [checkpoint.path for checkpoint in list_checkpoints(self.folder) if checkpoint.step > step]
         if not later and not any((rows["step"] > step).any() for rows in tables.values()):
-            return
+            return None
         aside = self.folder / ABANDONED_FOLDER / str(len(list(self.folder.glob(f"{ABANDONED_FOLDER}/*"))) + 1)
         aside.mkdir(parents=True)
         for table, rows in tables.items():
@@ -146,6 +150,7 @@ class RunWriter:
                 write_atomically(table_path(self.folder, table), kept.encode())
         for path in later:
             path.rename(aside / path.name)
+        return aside
 
     def save_snapshot(self, step: int, state: Mapping[str, Any]) -> None:
         """Keep the trainer's whole state, with how much of each table belongs to it."""

@@ -33,6 +33,8 @@ class Claim(Settings):
     def _has_a_range(self) -> Self:
         if self.above is None and self.below is None:
             raise ValueError("a claim needs above, below or both")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError(f"nothing is both above {self.above:g} and below {self.below:g}")
         return self
 
     @property

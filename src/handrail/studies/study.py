@@ -85,11 +85,12 @@ def load_study(name_or_path: str, seeds: int | None = None, overrides: Mapping[s
 
 
 def _resolve_variant(file: StudyFile, name: str, overrides: Mapping[str, Any]) -> TrainConfig:
-    lengths = {"steps", "episodes"}
-    shared = file.run if lengths.isdisjoint(overrides) else {k: v for k, v in file.run.items() if k not in lengths}
-    table = merge(shared, file.variants[name], overrides)
-    if "seed" in table:
-        raise HandrailError("a study chooses each trial's seed: set seeds, or --seeds, to how many you want")
+    layers, lengths = (file.run, file.variants[name], overrides), {"steps", "episodes"}
+    # The last layer to give a length decides it, or an earlier one in the other unit would cut it short.
+    deciding = next((layer for layer in reversed(layers) if lengths & layer.keys()), {})
+    table = {key: value for key, value in merge(*layers).items() if key not in lengths or key in deciding}
+    if {"seed", "seeds"} & table.keys():
+        raise HandrailError("a study chooses each trial's seed: give their number as seeds, at the top, or --seeds")
     try:
         return resolve_config(table)
     except HandrailError as error:

@@ -28,6 +28,10 @@ def _start(world: World, previous: Any, key: Any) -> tuple[Any, jax.Array]:
     return state, world.observe(state)
 
 
+def _choose(takes_first: Any, first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(takes_first, a, b), first, second)
+
+
 def _report(world: World, state: Any, outcome: Outcome) -> tuple[Any, ...]:
     info = {
         "goal": jnp.int32(outcome.goal),
@@ -38,7 +42,9 @@ def _report(world: World, state: Any, outcome: Outcome) -> tuple[Any, ...]:
 
 
 _reset = jax.jit(_start)
-_reset_batch = jax.jit(jax.vmap(_start, in_axes=(None, None, 0)))
+_reset_batch = jax.jit(jax.vmap(lambda world, key: world.reset(key), in_axes=(None, 0)))
+_observe_batch = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(None, 0)))
+_choose_batch = jax.vmap(_choose)
 
 
 @compiled()
@@ -52,7 +58,7 @@ def _step_batch(world: World, states: Any, actions: Any, restart: Any, keys: Any
     def step_or_restart(state: Any, action: jax.Array, restart: jax.Array, key: jax.Array) -> Any:
         stepped, outcome = world.step(state, action, key)
         restarted = (world.restart(state, key), jax.tree.map(jnp.zeros_like, outcome))
-        state, outcome = jax.tree.map(lambda a, b: jnp.where(restart, a, b), restarted, (stepped, outcome))
+        state, outcome = _choose(restart, restarted, (stepped, outcome))
         return state, _report(world, state, outcome)
 
     return jax.vmap(step_or_restart)(states, actions, restart, keys)
@@ -60,13 +66,15 @@ def _step_batch(world: World, states: Any, actions: Any, restart: Any, keys: Any
 
 class _Adapter:
     world: World
+    metadata: dict[str, Any]
 
     def _build(self, name: str, settings: dict[str, Any]) -> tuple[gymnasium.spaces.Box, gymnasium.spaces.Discrete]:
-        resolved = world_settings({"name": name, **settings})
+        resolved = world_settings({"name": name, **settings.pop("config", {}), **settings})  # highway-env's idiom.
         self.world = resolved.build()
         if isinstance(resolved, HighwaySettings):
             self.road_settings = resolved.road
         self.dt = self.world.step_seconds
+        self.metadata = {**self.metadata, "render_fps": 1 / self.dt}
         observations = gymnasium.spaces.Box(*self.world.observation_range, self.world.observation_shape, np.float32)
         return observations, gymnasium.spaces.Discrete(len(self.world.action_names))
 
@@ -95,9 +103,10 @@ class WorldEnv(_Adapter, gymnasium.Env[np.ndarray, Any]):
         return np.array(observation), {}
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
-        if not 0 <= action < len(self.world.action_names):
+        chosen = np.ravel(action).tolist()
+        if len(chosen) != 1 or chosen[0] not in range(len(self.world.action_names)):
             raise HandrailError(f"action {action} is not in {self.action_space}")
-        self.state, report = _step(self.world, self.state, np.int32(action), _draw_key(self.np_random))
+        self.state, report = _step(self.world, self.state, np.int32(chosen[0]), _draw_key(self.np_random))
         return jax.tree.map(lambda part: np.array(part) if part.ndim else np.asarray(part).item(), report)
 
     def render(self) -> Any:
@@ -118,15 +127,20 @@ class WorldVectorEnv(_Adapter, VectorEnv):
         self._ended = np.zeros(num_envs, bool)
 
     def reset(
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+        self, *, seed: int | list[int] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
-        super().reset(seed=seed)
-        self.states, observations = _reset_batch(self.world, None, _draw_key(self.np_random, self.num_envs))
-        self._ended = np.zeros(self.num_envs, bool)
-        return np.array(observations), {}
+        """The copies share one generator, so a list of seeds is mixed into one."""
+        super().reset(seed=int(np.random.SeedSequence(seed).generate_state(1)[0]) if isinstance(seed, list) else seed)
+        fresh = _reset_batch(self.world, _draw_key(self.np_random, self.num_envs))
+        mask = np.asarray((options or {}).get("reset_mask", np.ones(self.num_envs)), bool)
+        self.states = fresh if self.states is None or mask.all() else _choose_batch(mask, fresh, self.states)
+        self._ended = self._ended & ~mask
+        return np.array(_observe_batch(self.world, self.states)), {}
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         actions = np.asarray(actions)
+        if self.states is None:
+            raise gymnasium.error.ResetNeeded("call reset before step")
         if not self.action_space.contains(actions):
             raise HandrailError(f"actions {actions} are not in {self.action_space}")
         keys = _draw_key(self.np_random, self.num_envs)

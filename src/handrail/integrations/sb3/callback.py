@@ -2,14 +2,18 @@
 
 import os
 import warnings
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import numpy as np
 from stable_baselines3.common.callbacks import BaseCallback
 
 from handrail.auditing.probe_sources import given_probes, read_probe_source
 from handrail.errors import HandrailError, HandrailWarning
+from handrail.integrations.episodes import Episode
 from handrail.integrations.probe_keeper import ProbeKeeper
 from handrail.integrations.recorder import Recorder
 from handrail.integrations.sb3.description import describe_run
@@ -23,6 +27,19 @@ from handrail.runs import Probes, RunWriter, is_record
 from handrail.runs.probes import read_probes
 
 _CHECKPOINTS_BY_DEFAULT = 20
+
+
+@dataclass
+class _Progress:
+    """What carries over from one `learn` to the next, whichever callback object each is given."""
+
+    keeper: ProbeKeeper
+    step: int
+    running: dict[int, Episode] = field(default_factory=dict)
+    learner_returns: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+
+
+_PROGRESS: WeakKeyDictionary[Any, dict[Path, _Progress]] = WeakKeyDictionary()  # By model, then folder.
 
 
 class HandrailCallback(BaseCallback):
@@ -52,46 +69,45 @@ class HandrailCallback(BaseCallback):
         self._recorder = Recorder(Path(out).expanduser().absolute(), goal, collision)
         self._source = read_probe_source(probes)
         self._checkpoint_every, self._checkpoint_cap_mb = checkpoint_every, checkpoint_cap_mb
-        self._keeper, self._recent = ProbeKeeper(), RecentEpisodes()
-        self._tap = Tap(lambda values: self._recorder.guard(self._record_statistics, values))
-        self._watched: Any = None
-        self._step = 0
+        self._recent = RecentEpisodes()
+        self._tap = Tap(lambda values: self._recorder.writer and self._recorder.guard(self._record_statistics, values))
 
     def _on_training_start(self) -> None:
-        model, is_same_model = self.model, self.model is self._watched
+        model, out = self.model, self._recorder.out
+        earlier = _PROGRESS.get(model, {}).get(out) if is_record(out) else None
+        self._progress = progress = earlier or _Progress(ProbeKeeper(self._given_probes()), model.num_timesteps)
         # A second `learn` counts from zero again unless told otherwise, though the agent trains on.
-        self._offset = self._step - model.num_timesteps if is_same_model else 0
-        self._step = self._checkpointed = self._offset + model.num_timesteps
-        if not is_same_model:
-            self._keeper = ProbeKeeper(self._given_probes())
-        if not (is_same_model and model.num_timesteps):
-            self._recorder.tracker.running.clear()
-        self._learner_returns = np.zeros(model.n_envs)
+        self._offset, self._checkpointed = progress.step - model.num_timesteps, progress.step
+        is_mid_episode = earlier is not None and model.num_timesteps > 0
+        if not is_mid_episode:
+            progress.running.clear()
+            progress.learner_returns.clear()
+        self._recorder.tracker.running = progress.running
+        self._joined_late = set(range(model.n_envs) if model.num_timesteps and not earlier else ())
+        self._epsilon = getattr(model, "exploration_rate", None) or None
         self._normaliser = observation_normaliser(model)
         self._is_measurable = not why_unmeasurable(model.policy)
-        if not (self._is_measurable or is_same_model):
-            message = f"Handrail records no criticality for this model: {why_unmeasurable(model.policy)}."
-            warnings.warn(message, HandrailWarning, stacklevel=2)
+        if not (self._is_measurable or earlier):
+            _warn(f"there is no criticality to record for this model: {why_unmeasurable(model.policy)}")
         self._every = self._checkpoint_every or max(1, self.locals["total_timesteps"] // _CHECKPOINTS_BY_DEFAULT)
 
-        self._recorder.open(self._make_writer, unclosed="interrupted")
-        self._watched = model
+        self._recorder.open(partial(self._make_writer, is_new_model=not earlier), unclosed="interrupted")
+        _PROGRESS.setdefault(model, {})[out] = progress
         if self._tap not in self.logger.output_formats:
             self.logger.output_formats.append(self._tap)
-        if not (is_same_model and model.num_timesteps):
+        if not is_mid_episode:
             self._recorder.guard(self._see_first_states)
 
     def _on_step(self) -> bool:
         # A step late, so that a checkpoint includes the update that followed its step.
-        if self._step // self._every > self._checkpointed // self._every:
+        if self._progress.step // self._every > self._checkpointed // self._every:
             self._recorder.guard(self._checkpoint)
-        self._step = self._offset + self.num_timesteps
         self._recorder.guard(self._record_step)
         return True
 
     def _on_training_end(self) -> None:
         self._tap.write(self.logger.name_to_value, {})  # The last update's, which are never dumped.
-        if self._step > self._checkpointed:
+        if self._progress.step > self._checkpointed:
             self._recorder.guard(self._checkpoint)
         self.logger.output_formats.remove(self._tap)
         self._recorder.close("finished")
@@ -99,32 +115,38 @@ class HandrailCallback(BaseCallback):
     def _given_probes(self) -> Probes | None:
         probes, notes = given_probes(self._source, describe_run(self.model).task.road)
         for note in notes:
-            warnings.warn(f"Handrail: {note}.", HandrailWarning, stacklevel=2)
+            _warn(note)
         if probes is None or why_unmeasurable(self.model.policy):
             return None
         return probes.fitted(SB3Policy(self.model.policy).fit)
 
-    def _make_writer(self) -> RunWriter:
+    def _make_writer(self, is_new_model: bool) -> RunWriter:
         out = self._recorder.out
-        continues = is_record(out) and self._step > 0
-        writer = RunWriter(out, describe_run(self.model), resume=continues, shares_folder=True)
-        if continues:
-            writer.abandon_after(self._step)
-            if self.model is not self._watched and (stored := read_probes(out)):
-                self._keeper.carry_on_from(stored, self._step)
+        if is_record(out) and not self._progress.step:
+            raise HandrailError(
+                f"{out} already holds a run: choose another folder, or continue it with reset_num_timesteps=False"
+            )
+        writer = RunWriter(out, describe_run(self.model), resume=is_record(out), shares_folder=True)
+        if aside := writer.abandon_after(self._progress.step):
+            _warn(f"this model is at step {self._progress.step:,}, so the record's later part has moved to {aside}")
+        if is_new_model and (stored := read_probes(out)):
+            self._progress.keeper.carry_on_from(stored, self._progress.step)
         return writer
 
     def _see_first_states(self) -> None:
         observations = self._normaliser.old_obs if self._normaliser else self.model._last_obs
         for copy in range(self.model.n_envs):
-            self._keeper.see(copy, copy_of(observations, copy), starts_episode=True)
+            self._progress.keeper.see(copy, copy_of(observations, copy), starts_episode=True)
 
     def _record_step(self) -> None:
         seen, tracker = self.locals, self._recorder.tracker
+        if self._offset + self.num_timesteps > self._progress.step + self.model.n_envs:
+            raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
+        self._progress.step = self._offset + self.num_timesteps
         observations = self._normaliser.old_obs if self._normaliser else seen["new_obs"]
         rewards = raw_rewards(self.model, seen["rewards"]).tolist()
-        self._learner_returns += seen["rewards"]
         for copy, (info, done) in enumerate(zip(seen["infos"], seen["dones"].tolist(), strict=True)):
+            self._progress.learner_returns[copy] += float(seen["rewards"][copy])
             upcoming = reached = copy_of(observations, copy)
             if done and "terminal_observation" in info:  # `upcoming` already belongs to the next episode.
                 reached = info["terminal_observation"]
@@ -135,40 +157,50 @@ class HandrailCallback(BaseCallback):
                 copy, seen["actions"][copy], reached, rewards[copy], (done and not timed_out, timed_out), info
             )
             if ((row["collisions"] or 0) if row else tracker.running[copy].collisions.total) > before:
-                self._keeper.see_collision(copy)
-            self._keeper.see(copy, upcoming, starts_episode=done)
+                self._progress.keeper.see_collision(copy)
+            self._progress.keeper.see(copy, upcoming, starts_episode=done)
             if row:
                 self._record_episode(copy, row, info.get("episode", {}))
+        # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
+        self._epsilon = getattr(self.model, "exploration_rate", None)
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
         # Monitor sits under any reward wrappers, so its total is the task's own.
+        learner_return = self._progress.learner_returns.pop(copy)
         if monitored.get("l") == row["length"]:
             row["reward"] = float(monitored["r"])
-        learner_return, self._learner_returns[copy] = float(self._learner_returns[copy]), 0
+        elif monitored and copy in self._joined_late:  # It also saw the part that was played before we began.
+            row["reward"] = learner_return = float(monitored["r"])
+            row["length"] = int(monitored["l"])
+        self._joined_late.discard(copy)
         is_shaped = abs(learner_return - row["reward"]) > 1e-4 * (1 + abs(row["reward"]))
         row["shaped_reward"] = learner_return if is_shaped else None
-        row["epsilon"] = getattr(self.model, "exploration_rate", None)
-        self._recorder.add_episode({"step": self._step, **row})
+        row["epsilon"] = self._epsilon
+        self._recorder.add_episode({"step": self._progress.step, **row})
         self._recent.add(row, self.logger)
 
     def _record_statistics(self, values: dict[str, float]) -> None:
         assert self._recorder.writer is not None
-        self._recorder.writer.add_scalars(self._step, {tag: values[tag] for tag in values if tag not in _OURS})
+        self._recorder.writer.add_scalars(self._progress.step, {tag: values[tag] for tag in values if tag not in _OURS})
 
     def _checkpoint(self) -> None:
         writer, statistics = self._recorder.writer, statistics_of(self._normaliser)
         assert writer is not None
         weights, description = describe_policy(self.model, statistics)
-        writer.add_checkpoint(self._step, weights, description, self._checkpoint_cap_mb)
-        probes = self._keeper.probes()
+        writer.add_checkpoint(self._progress.step, weights, description, self._checkpoint_cap_mb)
+        probes = self._progress.keeper.probes()
         writer.set_probes(probes)
         if self._is_measurable:
             policy = SB3Policy(self.model.policy, statistics)
             tag, measure = _MEASURES[policy.output]
             value = float(measure(policy.scores(probes.observations)).mean())
-            writer.add_scalars(self._step, {tag: value})
+            writer.add_scalars(self._progress.step, {tag: value})
             self.logger.record(tag, value)
-        self._checkpointed = self._step
+        self._checkpointed = self._progress.step
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"Handrail: {message}.", HandrailWarning, stacklevel=3)
 
 
 _MEASURES: dict[str, Any] = {

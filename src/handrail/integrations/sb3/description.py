@@ -14,6 +14,7 @@ def describe_run(model: Any) -> Header:
         "algorithm": type(model).__name__,
         "observations": " ".join(str(model.observation_space.shape or model.observation_space).split()),
         "actions": " ".join(str(model.action_space).split()),
+        "weights": sum(weight.numel() for weight in model.policy.parameters()),
     }
     return Header(
         source="stable-baselines3",

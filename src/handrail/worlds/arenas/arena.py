@@ -101,6 +101,8 @@ class Arena(World):
     def with_rewards(self, **changes: float) -> Self:
         for name in changes.keys() - self.rewards.keys():
             raise HandrailError(f"unknown reward {name!r}; the nearest is {nearest(name, self.rewards)!r}")
+        if not np.isfinite(list(changes.values())).all():
+            raise HandrailError(f"rewards must be finite numbers, not {changes}")
         changed = {name: jnp.float32(value) for name, value in changes.items()}
         return eqx.tree_at(lambda arena: arena.rewards, self, self.rewards | changed)
 

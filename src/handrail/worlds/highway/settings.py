@@ -50,6 +50,7 @@ class Kinematics(Settings):
     clip: bool = True
     see_behind: bool = Field(False, description="See vehicles more than two car lengths behind.")
     order: Literal["sorted", "shuffled"] = "sorted"
+    type: Literal["Kinematics"] = Field("Kinematics", exclude=True, description="The only one of highway-env's here.")
 
 
 class HighwaySettings(Settings):

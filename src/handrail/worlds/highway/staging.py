@@ -29,6 +29,8 @@ def load_scenario(env: gymnasium.Env[Any, Any], scenario: str | os.PathLike[str]
 
 def stage(env: gymnasium.Env[Any, Any], scenario: Scenario, seed: int | None = None) -> tuple[Any, list[str]]:
     inner: Any = env.unwrapped
+    if isinstance(inner, gymnasium.vector.VectorEnv):
+        raise HandrailError("a scenario goes in a single environment, from gymnasium.make, and not in a vector one")
     if is_real_highway(env):
         env.reset(seed=seed)
         observation, unseen = stage_in_real(env, scenario)
