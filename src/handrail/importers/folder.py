@@ -45,7 +45,7 @@ class Folder:
 
     def runs(self) -> list[Run]:
         tables = [run for runs in self._each(self._files["table"], self._read_table) for run in runs]
-        progress = []
+        progress: list[Run] = []
         for runs in self._each(self._files["progress"], self._read_table):
             (progress if len(runs) == 1 else tables).extend(runs)
         logged = self._logged_run(progress)

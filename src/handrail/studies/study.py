@@ -87,7 +87,7 @@ def load_study(name_or_path: str, seeds: int | None = None, overrides: Mapping[s
 def _resolve_variant(file: StudyFile, name: str, overrides: Mapping[str, Any]) -> TrainConfig:
     layers, lengths = (file.run, file.variants[name], overrides), {"steps", "episodes"}
     # The last layer to give a length decides it, or an earlier one in the other unit would cut it short.
-    deciding = next((layer for layer in reversed(layers) if lengths & layer.keys()), {})
+    deciding = next((layer for layer in reversed(layers) if lengths & layer.keys()), file.run)
     table = {key: value for key, value in merge(*layers).items() if key not in lengths or key in deciding}
     if {"seed", "seeds"} & table.keys():
         raise HandrailError("a study chooses each trial's seed: give their number as seeds, at the top, or --seeds")

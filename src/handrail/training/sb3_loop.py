@@ -28,13 +28,13 @@ class _Recording(HandrailCallback):
     def _given_probes(self) -> Probes | None:
         return self._landmarks
 
-    def _make_writer(self) -> RunWriter:
+    def _make_writer(self, is_new_model: bool) -> RunWriter:
         writer = RunWriter(self._recorder.out, self._header, self._resume)
         writer.rewind_to_snapshot()  # There is none, so this starts again; the seed gives the same run.
         return writer
 
 
-class _Progress(BaseCallback):
+class _Reporting(BaseCallback):
     def __init__(self, report: Callable[[int], Any]) -> None:
         super().__init__()
         self._report = report
@@ -57,7 +57,7 @@ def train_on_sb3(
         checkpoint_every=config.checkpoint_every * _STEPS_IN_AN_EPISODE,
         checkpoint_cap_mb=config.checkpoint_cap_mb,
     )
-    progress = _Progress(lambda step: on_progress(config.progress(step, 0)))
+    progress = _Reporting(lambda step: on_progress(config.progress(step, 0)))
     with make_real_highway(config.world) as environment:
         callbacks = [recording, EpsilonSchedule(**config.exploration.model_dump()), progress]
         matching_dqn(config, environment).learn(config.steps, callbacks)

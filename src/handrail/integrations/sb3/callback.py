@@ -70,7 +70,7 @@ class HandrailCallback(BaseCallback):
         self._source = read_probe_source(probes)
         self._checkpoint_every, self._checkpoint_cap_mb = checkpoint_every, checkpoint_cap_mb
         self._recent = RecentEpisodes()
-        self._tap = Tap(lambda values: self._recorder.writer and self._recorder.guard(self._record_statistics, values))
+        self._tap = Tap(self._hear_statistics)
 
     def _on_training_start(self) -> None:
         model, out = self.model, self._recorder.out
@@ -178,6 +178,10 @@ class HandrailCallback(BaseCallback):
         row["epsilon"] = self._epsilon
         self._recorder.add_episode({"step": self._progress.step, **row})
         self._recent.add(row, self.logger)
+
+    def _hear_statistics(self, values: dict[str, float]) -> None:
+        if self._recorder.writer:  # After Ctrl-C the tap stays in the logger, though another callback has taken over.
+            self._recorder.guard(self._record_statistics, values)
 
     def _record_statistics(self, values: dict[str, float]) -> None:
         assert self._recorder.writer is not None

@@ -29,7 +29,8 @@ class EpsilonSchedule(BaseCallback):
         super().__init__()
         defaults = {"start": 1.0, "decay": 0.987, "warmup": 50} if name == "adaptive" else {"start": 1.0}
         self._schedule = Schedule.from_table({"name": name, **defaults, **settings})
-        for key in settings.keys() & ({"rate"} if name == "adaptive" else {"ties", "window", "warmup"}):
+        changed = self._schedule.model_dump(exclude_defaults=True)
+        for key in changed.keys() & ({"rate"} if name == "adaptive" else {"ties", "window", "warmup"}):
             raise HandrailError(f"{key} has no effect on the {name} schedule")
         if total_steps is not None and total_steps < 1:
             raise HandrailError(f"total_steps must be at least 1, not {total_steps}")

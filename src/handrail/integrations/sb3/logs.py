@@ -15,7 +15,7 @@ _RECENT_EPISODES = 100
 class Tap(KVWriter):
     """An output of the logger that hands on each dump's numbers."""
 
-    def __init__(self, take: Callable[[dict[str, float]], object]) -> None:
+    def __init__(self, take: Callable[[dict[str, float]], None]) -> None:
         self._take = take
 
     def write(self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0) -> None:
