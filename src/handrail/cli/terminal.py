@@ -122,7 +122,7 @@ def print_play(summary: "PlaySummary", keys: Mapping[str, str | None], video: st
     runs = f", over {summary.runs} runs" if summary.runs > 1 else ""
     console.print(f"{counted(count, 'episode')} completed{time}{runs}. Brackets are 95% intervals.")
     if unfinished := len(summary.episodes) - count:
-        console.print(f"Shares and mean reward leave out {unfinished:,} more that time cut off, so favour short ones.")
+        console.print(f"Time cut off {unfinished:,} more, which the shares and the mean reward leave out.")
     table = Table("", "Total", "A minute", "Share of episodes", box=box.SIMPLE_HEAD)
     for name in ("goals", "collisions"):
         total = f"{summary.counts[name].sum():,}" if name in summary.counts else "unknown"
