@@ -25,4 +25,4 @@ def train(watched: bool) -> int:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", HandrailWarning)
-    race("PPO on CartPole", {"unwatched": lambda: train(False), "HandrailCallback": lambda: train(True)}, rounds=7)
+    race("PPO on CartPole", {"unwatched": lambda: train(False), "HandrailCallback": lambda: train(True)}, rounds=5)

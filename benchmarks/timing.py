@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 
 from handrail.training.cores import use_one_core
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def pin_to_one_core() -> None:

@@ -28,7 +28,8 @@ def _start(world: World, previous: Any, key: Any) -> tuple[Any, jax.Array]:
     return state, world.observe(state)
 
 
-def _choose(takes_first: Any, first: Any, second: Any) -> Any:
+@jax.vmap
+def _choose_batch(takes_first: Any, first: Any, second: Any) -> Any:
     return jax.tree.map(lambda a, b: jnp.where(takes_first, a, b), first, second)
 
 
@@ -44,7 +45,6 @@ def _report(world: World, state: Any, outcome: Outcome) -> tuple[Any, ...]:
 _reset = jax.jit(_start)
 _reset_batch = jax.jit(jax.vmap(lambda world, key: world.reset(key), in_axes=(None, 0)))
 _observe_batch = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(None, 0)))
-_choose_batch = jax.vmap(_choose)
 
 
 @compiled()
@@ -55,13 +55,18 @@ def _step(world: World, state: Any, action: Any, key: Any) -> tuple[Any, Any]:
 
 @compiled()
 def _step_batch(world: World, states: Any, actions: Any, restart: Any, keys: Any) -> tuple[Any, Any]:
-    def step_or_restart(state: Any, action: jax.Array, restart: jax.Array, key: jax.Array) -> Any:
-        stepped, outcome = world.step(state, action, key)
-        restarted = (world.restart(state, key), jax.tree.map(jnp.zeros_like, outcome))
-        state, outcome = _choose(restart, restarted, (stepped, outcome))
-        return state, _report(world, state, outcome)
+    stepped, outcomes = jax.vmap(world.step)(states, actions, keys)
+    outcomes = _choose_batch(restart, jax.tree.map(jnp.zeros_like, outcomes), outcomes)
+    # Few copies restart on any one step, so only those are drawn afresh, a handful at a time.
+    handful, waiting = -(-len(restart) // 8), jnp.flatnonzero(restart, size=len(restart), fill_value=len(restart))
 
-    return jax.vmap(step_or_restart)(states, actions, restart, keys)
+    def restart_some(turn: jax.Array, after: Any) -> Any:
+        copies = waiting.at[turn * handful + jnp.arange(handful)].get(mode="fill", fill_value=len(restart))
+        fresh = jax.vmap(world.restart)(*jax.tree.map(lambda leaf: leaf[copies], (states, keys)))
+        return jax.tree.map(lambda leaf, new: leaf.at[copies].set(new, mode="drop"), after, fresh)
+
+    states = jax.lax.fori_loop(0, -(-restart.sum() // handful), restart_some, stepped)
+    return states, jax.vmap(_report, in_axes=(None, 0, 0))(world, states, outcomes)
 
 
 class _Adapter:

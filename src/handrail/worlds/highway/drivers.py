@@ -1,6 +1,7 @@
 """The other drivers: IDM for speed (Treiber et al., 2000) and MOBIL for lanes (Kesting et al., 2007)."""
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -99,7 +100,7 @@ def closest(distance: jax.Array, eligible: jax.Array) -> tuple[jax.Array, jax.Ar
     does the work of an argmin, which XLA does not vectorise.
     """
     bits = jax.lax.bitcast_convert_type(distance, jnp.int32)
-    best = jnp.where(eligible, (bits & ~MAX_VEHICLES) | jnp.arange(len(distance))[:, None], _NOBODY).min(axis=0)
+    best = _least_row(jnp.where(eligible, (bits & ~MAX_VEHICLES) | jnp.arange(len(distance))[:, None], _NOBODY))
     return best != _NOBODY, jnp.minimum(best & MAX_VEHICLES, len(distance) - 1).astype(jnp.uint32)
 
 
@@ -111,4 +112,9 @@ def _is_beaten_to_it(me: Neighbour, lane: jax.Array, target_lane: jax.Array, pla
     their_target = jnp.where(index[:, None] < index, planned[:, None], target_lane[:, None])
     is_rival = (their_target == target_lane) & (lane[:, None] != target_lane)
     distance = other.x - me.x
-    return jnp.where(is_rival & (distance > 0), _wanted_gap(me, other) - distance, 0).max(axis=0) > 0
+    return _least_row(jnp.where(is_rival & (distance > 0) & (_wanted_gap(me, other) > distance), 0, 1)) == 0
+
+
+def _least_row(table: jax.Array) -> jax.Array:
+    """`table.min(axis=0)`, as operations on whole rows, which XLA vectorises better."""
+    return reduce(jnp.minimum, list(table))
