@@ -12,6 +12,7 @@ from handrail.rollouts.signals import Count, Signal, SignalSource
 # These bound the memory of an endless episode, and the time that an image costs.
 BEHAVIOUR_STEPS = 2048
 _PLACE_VALUES = 64
+_ARRAYS = np.ndarray, np.generic
 
 
 class Episode:
@@ -59,6 +60,8 @@ class EpisodeTracker:
 
 def _numbers(value: Any) -> np.ndarray:
     """A flat copy of an observation or action from any space, thinned if it is large."""
+    if isinstance(value, _ARRAYS) and value.size <= _PLACE_VALUES and value.dtype.kind in "biuf":
+        return value.flatten()  # The usual case, and it runs twice a step.
     if isinstance(value, Mapping | tuple):
         parts = value.values() if isinstance(value, Mapping) else value
         return np.concatenate([np.zeros(0), *map(_numbers, parts)])
@@ -70,6 +73,5 @@ def _numbers(value: Any) -> np.ndarray:
 
 
 def _table(rows: deque[np.ndarray]) -> np.ndarray:
-    width = min(map(len, rows))
-    is_ragged = width != max(map(len, rows))
-    return np.array([row[:width] for row in rows] if is_ragged else rows)
+    width, *wider = sorted(set(map(len, rows)))
+    return np.concatenate([row[:width] for row in rows] if wider else rows).reshape(len(rows), width)

@@ -139,14 +139,14 @@ class HandrailCallback(BaseCallback):
             self._progress.keeper.see(copy, copy_of(observations, copy), starts_episode=True)
 
     def _record_step(self) -> None:
-        seen, tracker = self.locals, self._recorder.tracker
-        if self._offset + self.num_timesteps > self._progress.step + self.model.n_envs:
+        seen, tracker, progress = self.locals, self._recorder.tracker, self._progress
+        if self._offset + self.num_timesteps > progress.step + self.model.n_envs:
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
-        self._progress.step = self._offset + self.num_timesteps
+        progress.step = self._offset + self.num_timesteps
         observations = self._normaliser.old_obs if self._normaliser else seen["new_obs"]
-        rewards = raw_rewards(self.model, seen["rewards"]).tolist()
+        paid, rewards = seen["rewards"].tolist(), raw_rewards(self.model, seen["rewards"]).tolist()
         for copy, (info, done) in enumerate(zip(seen["infos"], seen["dones"].tolist(), strict=True)):
-            self._progress.learner_returns[copy] += float(seen["rewards"][copy])
+            progress.learner_returns[copy] += paid[copy]
             upcoming = reached = copy_of(observations, copy)
             if done and "terminal_observation" in info:  # `upcoming` already belongs to the next episode.
                 reached = info["terminal_observation"]
@@ -157,8 +157,8 @@ class HandrailCallback(BaseCallback):
                 copy, seen["actions"][copy], reached, rewards[copy], (done and not timed_out, timed_out), info
             )
             if ((row["collisions"] or 0) if row else tracker.running[copy].collisions.total) > before:
-                self._progress.keeper.see_collision(copy)
-            self._progress.keeper.see(copy, upcoming, starts_episode=done)
+                progress.keeper.see_collision(copy)
+            progress.keeper.see(copy, upcoming, starts_episode=done)
             if row:
                 self._record_episode(copy, row, info.get("episode", {}))
         # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
