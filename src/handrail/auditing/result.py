@@ -1,5 +1,6 @@
 """One run's audit, and its verdict in plain words."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -50,7 +51,7 @@ class RunAudit:
 
     @property
     def verdict(self) -> str:
-        checked, unchecked = (" or ".join(kinds) for kinds in (self.assessment.checked, self.assessment.not_checked))
+        checked, unchecked = map(_either, (self.assessment.checked, self.assessment.not_checked))
         if self.alarms:
             kinds = " and ".join(dict.fromkeys(finding.kind for finding in self.alarms))
             return f"Step in: this run shows {kinds}."
@@ -126,6 +127,11 @@ class RunAudit:
             "not_checked": [f"{kind}: {reason}" for kind, reason in self.assessment.not_checked.items()],
             "notes": self.notes,
         }
+
+
+def _either(kinds: Iterable[str]) -> str:
+    names = list(kinds)
+    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 _Q_MEASURES: dict[str, Any] = {"criticality": q_variance, "action_gap": action_gap, "advantage_gap": advantage_gap}

@@ -54,10 +54,11 @@ def study_report(result: StudyResult) -> Report:
     cards = _study_cards(result)
     alarms = [card.finding.severity for card in cards if card.finding.severity != "info"]
     trials = [audit for audits in result.audits.values() for audit in audits]
-    all_checked = any(not audit.assessment.not_checked for audit in trials)
+    needed = "unlearning" if result.trials_of("dqn") else "regression"
+    was_checked = any(needed in audit.assessment.checked for audit in trials)
     section = Section(
         name=study.name,
-        standing=alarms[0] if alarms else "clear" if all_checked else "unchecked",
+        standing=alarms[0] if alarms else "clear" if was_checked else "unchecked",
         verdict=verdict,
         facts=[*facts, f"Means over {study.seeds} seeds a variant, with 95% intervals in brackets."],
         cards=cards,
@@ -91,16 +92,17 @@ def _study_cards(result: StudyResult) -> list[Card]:
 
 
 def _study_not_checked(result: StudyResult) -> list[str]:
-    lines = []
+    """A line for each kind of finding, with the first trial's reason."""
+    by_kind: dict[str, list[tuple[str, RunAudit]]] = defaultdict(list)
     for variant, audits in result.audits.items():
-        counts = Counter(kind for audit in audits for kind in audit.assessment.not_checked)
-        for kind, count in counts.items():
-            example = next(audit for audit in audits if kind in audit.assessment.not_checked)
-            reason = example.assessment.not_checked[kind]
-            lines.append(
-                f"{kind.capitalize()}, in {count} of {len(audits)} trials of {variant}. "
-                f"In seed {example.run.seed}, {reason}"
-            )
+        for audit in audits:
+            for kind in audit.assessment.not_checked:
+                by_kind[kind].append((variant, audit))
+    lines = []
+    for kind, trials in by_kind.items():
+        counts, (_, example) = Counter(variant for variant, _ in trials), trials[0]
+        where = ", ".join(f"{name} ({count} of {len(result.audits[name])} trials)" for name, count in counts.items())
+        lines.append(f"{kind.capitalize()}: {where}. In {example.run.name}, {example.assessment.not_checked[kind]}")
     return lines
 
 
