@@ -22,6 +22,8 @@ def _share_of_truth(audit: RunAudit) -> float:
 
 
 def _surroundings_retention(audit: RunAudit) -> float:
+    if "unlearning" not in audit.assessment.checked:  # An agent that never learned has nothing to retain.
+        return np.nan
     layout = MazeLayout.from_table(audit.run.config["world"])
     edge = layout.edge_points()
     distances = np.abs(edge[:, None] - layout.region_points()).max(axis=2).min(axis=1)
