@@ -2,6 +2,7 @@ import copy
 import subprocess
 import sys
 import warnings
+from contextlib import closing
 
 import gymnasium
 import numpy as np
@@ -177,3 +178,18 @@ def test_a_folder_may_hold_the_users_logs_but_not_another_run(tmp_path):
     with Watch(Corridor(), tmp_path, resume=True) as env:
         play(env, 1)
     assert load_run(tmp_path).episodes["step"].to_list() == [3, 6]
+
+
+@pytest.mark.parametrize(("error", "status"), [(ValueError, "failed"), (KeyboardInterrupt, "interrupted")])
+@pytest.mark.parametrize("make", [Corridor, lambda: SyncVectorEnv([Corridor])])
+def test_closing_on_the_way_out_of_an_error_is_not_finishing(tmp_path, make, error, status):
+    with pytest.raises(error), closing(Watch(make(), tmp_path)):
+        raise error
+    assert load_run(tmp_path).status == status
+
+
+@pytest.mark.parametrize(("last_line", "status"), [("pass", "finished"), ("1 / 0", "failed")])
+def test_a_script_that_never_closes_is_recorded_as_it_ended(tmp_path, last_line, status):
+    script = f"import gymnasium, handrail; env = handrail.Watch(gymnasium.make('CartPole-v1'), '.'); {last_line}"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, check=False)
+    assert load_run(tmp_path).status == status

@@ -1,5 +1,6 @@
 """A run record whose faults never reach the training that it watches."""
 
+import sys
 import warnings
 import weakref
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from handrail.errors import HandrailError, HandrailWarning, first_line
 from handrail.integrations.episodes import EpisodeTracker
 from handrail.rollouts.signals import SignalSource
 from handrail.runs import RunWriter
-from handrail.runs.header import Status
+from handrail.runs.header import Status, status_after
 from handrail.runs.writer import FolderInUse
 
 _EPISODES_BEFORE_COMPLAINING = 100
@@ -41,7 +42,7 @@ class Recorder:
             self._fail(error)
         else:
             _LAST_OPENED[self.out], self._was_replaced = self, False
-            self._close_if_dropped = weakref.finalize(self, _close_quietly, self.writer, unclosed)
+            self._close_if_dropped = weakref.finalize(self, _close_dropped, self.writer, unclosed, _last_uncaught())
 
     def guard(self, work: Callable[..., Any], *arguments: Any) -> None:
         if self._was_replaced:
@@ -95,6 +96,16 @@ class Recorder:
         self.writer, self._has_failed = None, True
         cause = f"{type(error).__name__}: {first_line(error)}"
         warnings.warn(f"Handrail has stopped recording to {self.out} ({cause}). Training goes on.", HandrailWarning, 2)
+
+
+def _last_uncaught() -> BaseException | None:
+    return getattr(sys, "last_value", None)
+
+
+def _close_dropped(writer: RunWriter, usual: Status, earlier_error: BaseException | None) -> None:
+    """Many scripts never close their environment, so only an uncaught error tells that one ended badly."""
+    error = _last_uncaught()
+    _close_quietly(writer, usual if error is earlier_error else status_after(error))
 
 
 def _close_quietly(writer: RunWriter, status: Status) -> None:

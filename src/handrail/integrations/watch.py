@@ -1,6 +1,7 @@
 """`handrail.Watch`: record any Gymnasium environment's episodes."""
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from handrail.errors import HandrailError
 from handrail.integrations.recorder import Recorder
 from handrail.rollouts.signals import SignalSource, info_of
 from handrail.runs import Header, RunWriter
-from handrail.runs.header import package_versions
+from handrail.runs.header import package_versions, status_after
 
 
 class _Watching:
@@ -73,7 +74,7 @@ class Watch(_Watching, gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
     def close(self) -> None:
-        self._recorder.close("finished")
+        self._recorder.close(status_after(sys.exception()))
         super().close()
 
 
@@ -102,7 +103,7 @@ class VectorWatch(_Watching, VectorWrapper):
         return result
 
     def close(self, **options: Any) -> None:
-        self._recorder.close("finished")
+        self._recorder.close(status_after(sys.exception()))
         super().close(**options)
 
     def _count_all(self, actions: Any, observations: Any, *outcomes_and_infos: Any) -> None:

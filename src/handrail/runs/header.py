@@ -18,6 +18,10 @@ HEADER_FILE = "handrail.json"
 Status = Literal["running", "finished", "interrupted", "failed"]
 
 
+def status_after(error: BaseException | None) -> Status:
+    return "finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted"
+
+
 class Task(BaseModel):
     """What is known of the task, as far as judging a run needs it."""
 

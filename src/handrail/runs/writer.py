@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from handrail.errors import HandrailError
 from handrail.runs.checkpoints import checkpoint_path, list_checkpoints, thin_checkpoints
 from handrail.runs.files import PARTIAL_SUFFIX, read_arrays, write_arrays, write_atomically
-from handrail.runs.header import Header, Status, is_record, read_header, write_header
+from handrail.runs.header import Header, Status, is_record, read_header, status_after, write_header
 from handrail.runs.probes import Probes, write_probes
 from handrail.runs.tables import (
     EPISODES,
@@ -91,7 +91,7 @@ class RunWriter:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        self.close("finished" if error is None else "failed" if isinstance(error, Exception) else "interrupted")
+        self.close(status_after(error))
 
     def close(self, status: Status) -> None:
         try:
