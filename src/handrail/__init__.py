@@ -8,12 +8,14 @@ from handrail.worlds.registration import register_worlds
 
 if TYPE_CHECKING:
     from handrail.api import audit
+    from handrail.findings import Finding, needs
     from handrail.importers import find_runs, load_run
     from handrail.integrations.watch import Watch
     from handrail.policies import load_policy
     from handrail.worlds.highway.staging import load_scenario
 
 __all__ = [
+    "Finding",
     "HandrailError",
     "HandrailWarning",
     "Watch",
@@ -22,16 +24,19 @@ __all__ = [
     "load_policy",
     "load_run",
     "load_scenario",
+    "needs",
 ]
 
 # Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
 _HOMES = {
+    "Finding": "findings",
     "Watch": "integrations.watch",
     "audit": "api",
     "find_runs": "importers",
     "load_policy": "policies",
     "load_run": "importers",
     "load_scenario": "worlds.highway.staging",
+    "needs": "findings",
 }
 
 

@@ -1,7 +1,7 @@
 """`handrail.audit`: the audit in Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -11,7 +11,7 @@ import pydantic_core
 from handrail.auditing import RunAudit, audit_subjects
 from handrail.auditing.comparison import group_runs
 from handrail.errors import HandrailError
-from handrail.findings import rank
+from handrail.findings import choose_detectors, rank
 from handrail.policies.loading import Loader
 
 if TYPE_CHECKING:
@@ -63,12 +63,20 @@ def audit(
     columns: Mapping[str, str] | None = None,
     activation: str = "relu",
     trust_pickle: bool = False,
+    detectors: Sequence[Callable[..., Any]] = (),
+    mute: Sequence[str] = (),
 ) -> Audit:
     """Audit training runs, as `handrail audit` does.
 
     A subject is a path, a `Run`, a function from a batch of observations to Q-values, a dict of such
     functions by training step, or a list of any of these. `probes` is an array of observations, an .npy
-    file, a scenario file or "paper". The other arguments are the command's flags.
+    file, a scenario file or "paper". `detectors` are your own: each takes a run, and returns None, a
+    message, a `Finding` or a list of them. The other arguments are the command's flags.
     """
-    flat = [each for subject in subjects for each in (subject if isinstance(subject, list | tuple) else [subject])]
-    return Audit(audit_subjects(flat, probes, env, columns or {}, Loader(activation, trust_pickle)))
+    flat = [each for subject in subjects for each in _as_list(subject)]
+    chosen = choose_detectors(_as_list(detectors), _as_list(mute))
+    return Audit(audit_subjects(flat, probes, env, columns or {}, Loader(activation, trust_pickle), chosen))
+
+
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple | set) else [given]

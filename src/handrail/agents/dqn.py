@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from handrail.agents.gait import Gait, empty_gait, follow
 from handrail.agents.network import Network, clipped_adam, forward, initial_network
 from handrail.agents.replay import Transition, empty_replay, sample, store
 from handrail.agents.settings import DQNSettings
@@ -38,6 +39,7 @@ class DQNState(NamedTuple):
     schedule: ScheduleState
     key: jax.Array
     step: jax.Array
+    gait: Gait
 
 
 class Episodes(NamedTuple):
@@ -46,6 +48,7 @@ class Episodes(NamedTuple):
     step: jax.Array
     epsilon: jax.Array
     tally: Tally
+    gait: Gait
 
 
 class Chunk(NamedTuple):
@@ -82,7 +85,9 @@ class DQN(eqx.Module):
             replay=empty_replay(self.settings.replay_size, inputs),
         )
         world = self.world.reset(world_key)
-        return DQNState(learner, world, empty_tally(actions), self.schedule.initial(jnp), key, jnp.int32(0))
+        return DQNState(
+            learner, world, empty_tally(actions), self.schedule.initial(jnp), key, jnp.int32(0), empty_gait()
+        )
 
     @compiled(lambda agent: max(agent.settings.hidden, default=0), donate_argnames="state")
     def advance(
@@ -121,11 +126,12 @@ class DQN(eqx.Module):
                 self.world.restart(state.world, luck.reset_key[state.step - first_step - 1]),
                 empty_tally(len(self.world.action_names)),
                 self.schedule.advance(state.schedule, state.tally.reward, progress, jnp),
+                empty_gait(),
             )
-            world, tally, schedule = jax.tree.map(
-                partial(jnp.where, ended), restarted, (state.world, state.tally, state.schedule)
+            world, tally, schedule, gait = jax.tree.map(
+                partial(jnp.where, ended), restarted, (state.world, state.tally, state.schedule, state.gait)
             )
-            return state._replace(world=world, tally=tally, schedule=schedule), log, total_loss
+            return state._replace(world=world, tally=tally, schedule=schedule, gait=gait), log, total_loss
 
         log = jax.tree.map(lambda value: jnp.zeros((CHUNK_STEPS, *value.shape), value.dtype), _log_row(state))
         state, log, total_loss = jax.lax.while_loop(chunk_goes_on, play_episode, (state, log, jnp.float32(0)))
@@ -143,7 +149,8 @@ class DQN(eqx.Module):
         learner = state.learner._replace(replay=store(state.learner.replay, state.step, seen))
         step = state.step + 1
         learner, loss = self._learn(learner, step, luck.replay_bits)
-        state = state._replace(learner=learner, world=world, tally=tally, step=step)
+        gait = follow(state.gait, action, self.world.pose(world))
+        state = state._replace(learner=learner, world=world, tally=tally, step=step, gait=gait)
         return state, outcome.terminated | outcome.truncated, loss
 
     def _learn(self, learner: Learner, step: jax.Array, random_bits: jax.Array) -> tuple[Learner, jax.Array]:
@@ -195,4 +202,4 @@ def _row(table: Luck, index: jax.Array) -> Luck:
 
 
 def _log_row(state: DQNState) -> Episodes:
-    return Episodes(state.step, state.schedule.epsilon, state.tally)
+    return Episodes(state.step, state.schedule.epsilon, state.tally, state.gait)

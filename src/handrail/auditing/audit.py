@@ -9,7 +9,7 @@ from handrail.auditing.probe_sources import ProbeMisfit, ProbeSource, read_probe
 from handrail.auditing.result import RunAudit
 from handrail.auditing.subjects import as_runs
 from handrail.errors import Declined, HandrailError
-from handrail.findings import Evidence, ProbedValues, assess
+from handrail.findings import DETECTORS, Detector, Evidence, ProbedValues, assess
 from handrail.policies.loading import Loader
 from handrail.runs import Run
 
@@ -17,17 +17,22 @@ MAX_CHECKPOINTS = 500
 
 
 def audit_subjects(
-    subjects: Sequence[Any], probes: Any, env: str | None, columns: Mapping[str, str], loader: Loader
+    subjects: Sequence[Any],
+    probes: Any,
+    env: str | None,
+    columns: Mapping[str, str],
+    loader: Loader,
+    detectors: Sequence[Detector],
 ) -> list[RunAudit]:
     """Audit every run. One that cannot be judged is reported; if that is all, it is an error."""
     source = ProbeSource(read_probe_source(probes), env)
     audits, misfits = [], []
     for run in as_runs(subjects, columns):
         try:
-            audits.append(audit_run(run, source, loader))
+            audits.append(audit_run(run, source, loader, detectors))
         except ProbeMisfit as misfit:
             misfits.append(misfit)
-            audits.append(_conclude(Evidence(run, why_no_values=str(misfit)), []))
+            audits.append(_conclude(Evidence(run, why_no_values=str(misfit)), [], detectors))
     if not any(audit.evidence.values for audit in audits):
         if misfits:
             raise misfits[0]
@@ -39,22 +44,26 @@ def audit_subjects(
     return audits
 
 
-def audit_run(run: Run, source: ProbeSource | None = None, loader: Loader | None = None) -> RunAudit:
+def audit_run(
+    run: Run, source: ProbeSource | None = None, loader: Loader | None = None, detectors: Sequence[Detector] = DETECTORS
+) -> RunAudit:
     values, unreadable, notes = _probe_checkpoints(run, source or ProbeSource(), loader or Loader())
     problems = list(map(str, unreadable.values()))
     if values is None and problems:
         damaged = [step for step, error in unreadable.items() if not isinstance(error, Declined)]
         notes = [str(unreadable[step]) for step in damaged[1:]]
-        return _conclude(Evidence(run, why_no_values=problems[0], unreadable_steps=damaged), notes)
+        return _conclude(Evidence(run, why_no_values=problems[0], unreadable_steps=damaged), notes, detectors)
     if len(run.checkpoints) > MAX_CHECKPOINTS:
         notes.append(f"{MAX_CHECKPOINTS} of the {len(run.checkpoints):,} checkpoints were read, evenly spread")
-    return _conclude(Evidence(run, values, unreadable_steps=list(unreadable)), notes + problems)
+    return _conclude(Evidence(run, values, unreadable_steps=list(unreadable)), notes + problems, detectors)
 
 
-def _conclude(evidence: Evidence, notes: list[str]) -> RunAudit:
+def _conclude(evidence: Evidence, notes: list[str], detectors: Sequence[Detector]) -> RunAudit:
     if broken := (~evidence.run.episodes["reward"].is_finite()).sum():
         notes = [*notes, f"rewards that are NaN or infinite ({broken:,} of them) are left out of every mean"]
-    return RunAudit(evidence.run, evidence, assess(evidence), list(dict.fromkeys(evidence.run.notes + notes)))
+    return RunAudit(
+        evidence.run, evidence, assess(evidence, detectors), list(dict.fromkeys(evidence.run.notes + notes))
+    )
 
 
 def _probe_checkpoints(

@@ -1,6 +1,5 @@
 """One run's audit, and its verdict in plain words."""
 
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from handrail.auditing.facts import describe
 from handrail.auditing.recommendation import Recommendation, recommend
 from handrail.findings import Assessment, Evidence, Finding, Severity
 from handrail.measures import action_gap, advantage_gap, decisiveness, q_variance
-from handrail.measures.intervals import short_number
+from handrail.measures.intervals import listed, short_number
 from handrail.runs import Run
 
 Standing = Severity | Literal["clear", "unchecked"]
@@ -51,13 +50,19 @@ class RunAudit:
 
     @property
     def verdict(self) -> str:
-        checked, unchecked = map(_either, (self.assessment.checked, self.assessment.not_checked))
+        noted = dict.fromkeys(finding.kind for finding in self.alarms or self.findings)
+        checked, unchecked = (listed(kinds, "or") for kinds in (self.assessment.checked, self.assessment.not_checked))
         if self.alarms:
-            kinds = " and ".join(dict.fromkeys(finding.kind for finding in self.alarms))
-            return f"Step in: this run shows {kinds}."
+            return f"Step in: this run shows {listed(noted, 'and')}."
         if not checked:
             return "No verdict: there is not enough evidence to check this run."
-        return f"No sign of {checked}." + (f" It could not be checked for {unchecked}." if unchecked else "")
+        absent = listed((kind for kind in self.assessment.checked if kind not in noted), "or")
+        sentences = [
+            noted and f"No warning, but see the note on {listed(noted, 'and')}.",
+            absent and f"No sign of {absent}.",
+            unchecked and f"It could not be checked for {unchecked}.",
+        ]
+        return " ".join(str(sentence) for sentence in sentences if sentence)
 
     @property
     def facts(self) -> list[str]:
@@ -119,7 +124,7 @@ class RunAudit:
             "recommendation": self.recommendation and asdict(self.recommendation),
             "verdict": self.verdict,
             "facts": self.facts,
-            "findings": [asdict(finding) for finding in self.findings],
+            "findings": [finding.to_json() for finding in self.findings],
             "criticality": criticality,
             "probes": None if values is None else values.probes.origin,
             "timeline": timeline.to_dict(as_series=False),
@@ -127,11 +132,6 @@ class RunAudit:
             "not_checked": [f"{kind}: {reason}" for kind, reason in self.assessment.not_checked.items()],
             "notes": self.notes,
         }
-
-
-def _either(kinds: Iterable[str]) -> str:
-    names = list(kinds)
-    return " or ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 _Q_MEASURES: dict[str, Any] = {"criticality": q_variance, "action_gap": action_gap, "advantage_gap": advantage_gap}

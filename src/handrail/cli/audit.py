@@ -3,11 +3,9 @@
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
-from handrail.cli.options import FiguresFolder
+from handrail.cli.options import FiguresFolder, Repeated
 from handrail.errors import HandrailError
 
 
@@ -17,7 +15,9 @@ def audit(
     *,
     probes: Path | None = None,
     env: str | None = None,
-    column: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = (),
+    column: Repeated = (),
+    detector: Repeated = (),
+    mute: Repeated = (),
     activation: str = "relu",
     trust_pickle: bool = False,
     report: Path | None = None,
@@ -25,7 +25,7 @@ def audit(
     json: bool = False,
     fail_on: Literal["warning", "critical"] | None = None,
 ) -> int:
-    """Check finished or running training for unlearning, divergence and regression.
+    """Check finished or running training for unlearning, strange behaviour and unstable learning.
 
     Parameters
     ----------
@@ -37,6 +37,10 @@ def audit(
         A Gymnasium id, or module:factory, in which to find probe states by playing, or to stage scenarios.
     column
         SIGNAL=NAME: the column or tag that holds step, reward, length, goals or collisions. Repeat it for more.
+    detector
+        module:function, your own detector. It takes a run, and returns None or a message. Repeat it for more.
+    mute
+        A kind of finding not to look for, such as timidity. Repeat it for more.
     activation
         What lies between the layers of a plain PyTorch state dict: relu, leaky_relu, elu, gelu, silu, sigmoid or tanh.
     trust_pickle
@@ -50,6 +54,7 @@ def audit(
     """
     from handrail import api
     from handrail.cli.terminal import print_audits, to_json
+    from handrail.rollouts.environments import import_named
 
     with redirect_stdout(sys.stderr):  # An environment may print, and must not spoil the JSON.
         result = api.audit(
@@ -59,6 +64,8 @@ def audit(
             columns=_parse_columns(column),
             activation=activation,
             trust_pickle=trust_pickle,
+            detectors=[import_named(name) for name in detector],
+            mute=[name for names in mute for name in names.split(",")],
         )
     if report:
         result.write_report(report)

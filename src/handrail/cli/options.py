@@ -14,6 +14,7 @@ Overrides = Annotated[
         json_list=False,
     ),
 ]
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 FiguresFolder = Annotated[
     Path | None, Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV.")
 ]

@@ -10,6 +10,7 @@ def study(
     /,
     *,
     out: Path | None = None,
+    size: str | None = None,
     seeds: int | None = None,
     overrides: Overrides = (),
     workers: int | None = None,
@@ -20,9 +21,11 @@ def study(
     Parameters
     ----------
     name
-        A built-in study (cliff-maze, forgetting, highway, arenas) or your own TOML file.
+        A built-in study (cliff-maze, forgetting, highway, arenas, strange-behaviour) or your own TOML file.
     out
         The folder for the report, the results and the runs. The default is runs/NAME.
+    size
+        One of the study's other sizes, such as quick.
     seeds
         Trials for each variant. The default is the study's own.
     workers
@@ -39,7 +42,7 @@ def study(
 
     if workers is not None and workers < 1:
         raise HandrailError(f"--workers must be at least 1, not {workers}")
-    plan = load_study(name, seeds, parse_overrides(overrides))
+    plan = load_study(name, seeds, parse_overrides(overrides), size)
     out = out or Path("runs", plan.name)
     done: dict[str, dict[int, float]] = {variant: {} for variant in plan.variants}
     with progress_bars(dict.fromkeys(plan.variants, plan.seeds)) as show:

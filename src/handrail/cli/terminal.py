@@ -16,7 +16,7 @@ from rich.text import Text
 
 from handrail.auditing import RunAudit
 from handrail.auditing.comparison import comparison_table, group_runs, overall
-from handrail.measures.intervals import counted, short_number
+from handrail.measures.intervals import counted, listed, short_number
 
 if TYPE_CHECKING:
     from handrail.rollouts.play_summary import PlaySummary
@@ -89,13 +89,19 @@ def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
     if with_timeline and len(audit.timeline) > 1:
         console.print(_timeline_table(audit.timeline))
     for finding in audit.findings:
+        began = (
+            ""
+            if finding.step is None or f"{finding.step:,}" in finding.message
+            else f" It began by step {finding.step:,}."
+        )
         label = f"{finding.severity.upper()} {finding.kind}: "
-        indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message)
-        indented(("Next step: ", "bold"), finding.next_step)
+        indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message, began)
+        if finding.next_step:
+            indented(("Next step: ", "bold"), finding.next_step)
     unchecked = audit.assessment.not_checked
     for reason in dict.fromkeys(unchecked.values()):
         indented(
-            (f"Not checked for {' or '.join(kind for kind in unchecked if unchecked[kind] == reason)}: ", "bold"),
+            (f"Not checked for {listed((kind for kind in unchecked if unchecked[kind] == reason), 'or')}: ", "bold"),
             reason,
         )
     for note in audit.notes:

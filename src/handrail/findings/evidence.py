@@ -1,12 +1,28 @@
 """What detectors are shown, and how they say that it is not enough."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from handrail.findings.course import Course
 from handrail.measures.curves import MIN_SETTLING_EPISODES, Settling, settling
 from handrail.runs import Probes, Run
+
+SIGNALS = {
+    "reward": ("reward", "rewards are unknown. Name their column or tag with --column reward=NAME"),
+    "length": ("length", "episodes' lengths are unknown. Log each episode, as handrail.Watch does"),
+    "goals": ("goals", "goals are unknown. If the task has them, pass goal= when watching, or --column goals=NAME"),
+    "collisions": (
+        "collisions",
+        "collisions are unknown. If the task has them, pass collision= when watching, or --column collisions=NAME",
+    ),
+    "movement": ("coverage", "how the agent moved is unknown. handrail.Watch and the callback record it"),
+    "curiosity": ("curiosity_reward", "no curiosity reward was recorded"),
+}
+"""For each signal that a detector may need: its column, and what to say when a run lacks it."""
 
 
 class Missing(Exception):
@@ -35,6 +51,30 @@ class Evidence:
     values: ProbedValues | None = None
     why_no_values: str = "there are no checkpoints. Save some during training"
     unreadable_steps: list[int] = field(default_factory=list)
+
+    @cached_property
+    def course(self) -> Course:
+        return Course.of(self.run)
+
+    def require(self, signals: Iterable[str]) -> None:
+        for column, complaint in map(SIGNALS.__getitem__, signals):
+            if self.course.rows.is_empty():
+                self.reward_curve()
+            if not self.course.has(column):
+                raise Missing(complaint)
+
+    def until(self, step: int) -> "Evidence":
+        """What a check of the live run would have been shown at this step."""
+        run, values = self.run, self.values
+        tables = {
+            name: getattr(run, name).filter(pl.col("step") <= step) for name in ("episodes", "evaluations", "scalars")
+        }
+        checkpoints = [checkpoint for checkpoint in run.checkpoints if checkpoint.step <= step]
+        run = replace(run, **tables, checkpoints=checkpoints, status="running")
+        if values is None or not (kept := values.steps <= step).any():
+            return Evidence(run)
+        parts = {name: getattr(values, name) for name in ("steps", "scores", "visited_scores", "finite_weights")}
+        return Evidence(run, replace(values, **{name: part[kept] for name, part in parts.items() if part is not None}))
 
     def q_values(self) -> ProbedValues:
         if self.values is None:

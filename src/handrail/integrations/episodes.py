@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from handrail.measures.behaviour import episode_behaviour
+from handrail.integrations.ground import Ground
+from handrail.measures.behaviour import episode_behaviour, turns
 from handrail.rollouts.signals import Count, Signal, SignalSource
 
 # These bound the memory of an endless episode, and the time that an image costs.
@@ -16,11 +18,13 @@ _ARRAYS = np.ndarray, np.generic
 
 
 class Episode:
-    __slots__ = ("actions", "collisions", "goals", "length", "places", "reward")
+    __slots__ = ("actions", "collisions", "curiosity_reward", "goals", "headings", "length", "places", "reward")
 
     def __init__(self) -> None:
         self.reward, self.length = 0.0, 0
+        self.curiosity_reward: float | None = None
         self.goals, self.collisions = Count(), Count()
+        self.headings: deque[float] = deque(maxlen=BEHAVIOUR_STEPS)
         self.places: deque[np.ndarray] = deque(maxlen=BEHAVIOUR_STEPS)
         self.actions: deque[np.ndarray] = deque(maxlen=BEHAVIOUR_STEPS)
 
@@ -29,6 +33,13 @@ class EpisodeTracker:
     def __init__(self, goal: SignalSource, collision: SignalSource) -> None:
         self.goal, self.collision = Signal("goal", goal), Signal("collision", collision)
         self.running: dict[int, Episode] = {}
+        self._among_positions = Ground()
+        self._among_observations = Ground()
+
+    def expect(self, observations: Any) -> None:
+        """Be told the observation space, whose bounds are the size of a world that offers no positions."""
+        if isinstance(observations, Box):
+            self._among_observations = Ground(_numbers(observations.high.astype(float) - observations.low))
 
     def step(
         self, copy: int, action: Any, observation: Any, reward: float, ends: tuple[bool, bool], info: Any
@@ -39,15 +50,23 @@ class EpisodeTracker:
         episode.length += 1
         episode.actions.append(_numbers(action))
         episode.places.append(_numbers(info.get("position", observation)))
+        if "heading" in info:
+            episode.headings.extend(_numbers(info["heading"])[:1].tolist())
+        if "curiosity_reward" in info:
+            episode.curiosity_reward = (episode.curiosity_reward or 0.0) + float(info["curiosity_reward"])
         self.goal.count(episode.goals, observation, reward, ends, info)
         self.collision.count(episode.collisions, observation, reward, ends, info)
-        return self._row(self.running.pop(copy), terminated=ends[0]) if ends[0] or ends[1] else None
+        return self._row(self.running.pop(copy), ends[0], "position" in info) if ends[0] or ends[1] else None
 
-    def _row(self, episode: Episode, terminated: bool) -> dict[str, Any]:
+    def _row(self, episode: Episode, terminated: bool, has_positions: bool) -> dict[str, Any]:
+        places = _table(episode.places).astype(float)
+        ground = self._among_positions if has_positions else self._among_observations
         with np.errstate(all="ignore"):  # An environment that has blown up is for the audit to report.
-            behaviour = episode_behaviour(_table(episode.places).astype(float), _table(episode.actions))
+            behaviour = episode_behaviour(places, _table(episode.actions))
+            behaviour["coverage"] = ground.covered_by(places)
         return {
-            "reward": episode.reward,
+            "reward": episode.reward - (episode.curiosity_reward or 0.0),
+            "curiosity_reward": episode.curiosity_reward,
             "length": episode.length,
             "goals": episode.goals.total if self.goal.seen else None,
             "collisions": episode.collisions.total if self.collision.seen else None,
@@ -55,6 +74,7 @@ class EpisodeTracker:
             "phase": "training",
             "contact_steps": episode.collisions.steps_on if self.collision.seen else None,
             **behaviour,
+            "turning": round(float(turns(np.diff(episode.headings)).sum()), 3) if episode.headings else None,
         }
 
 

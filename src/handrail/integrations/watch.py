@@ -25,6 +25,7 @@ class _Watching:
             versions=package_versions("gymnasium"),
         )
         self._recorder = recorder = Recorder(Path(out).expanduser().absolute(), goal, collision)
+        recorder.tracker.expect(env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space)
         recorder.open(lambda: RunWriter(recorder.out, header, resume, shares_folder=True), unclosed="finished")
         self._steps = recorder.writer.last_step() if recorder.writer else 0
 

@@ -1,5 +1,6 @@
 """How an agent behaved: its goals against its collisions, and the shape of one episode."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,20 @@ def gc_ratio(goals: Any, collisions: Any) -> Any:
     """goals / (goals + collisions + 0.001) (Rosser et al., 2022). With neither there is no evidence: NaN."""
     events = np.add(goals, collisions)
     return np.where(events > 0, goals / (events + 0.001), np.nan)[()]
+
+
+def coverage(variances: np.ndarray, ranges: np.ndarray) -> Any:
+    """How much of the world an agent saw: 0 if it stayed put, about 1 if it went everywhere evenly.
+
+    Its places' variance along each axis, [..., axes], is set against an even spread's: range^2 / 12.
+    """
+    has_room = ranges > 0
+    return np.sqrt((12 * variances[..., has_room] / ranges[has_room] ** 2).sum(axis=-1) / max(has_room.sum(), 1))
+
+
+def turns(heading_change: Any) -> Any:
+    """Radians as a share of a full turn, taken the short way round."""
+    return abs((heading_change / math.tau + 0.5) % 1 - 0.5)
 
 
 def episode_behaviour(places: np.ndarray, actions: np.ndarray) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """95% intervals. Whole runs are resampled, so pass one value for each seed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,11 @@ class Interval(NamedTuple):
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(words: Iterable[str], conjunction: str) -> str:
+    names = list(words)
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def short_number(value: float) -> str:

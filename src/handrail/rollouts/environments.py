@@ -39,11 +39,13 @@ def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any
 def import_named(name: str) -> Any:
     """`module:attribute`, which runs that module."""
     module, _, attribute = name.rpartition(":")
+    if not module:
+        raise HandrailError(f"name a function as module:function, not {name!r}")
     import_from_here()
     try:
         return getattr(import_module(module), attribute)
     except Exception as error:  # The user's code may raise anything.
-        raise HandrailError(f"{name} is neither a path nor importable: {first_line(error)}") from None
+        raise HandrailError(f"{name} cannot be imported: {first_line(error)}") from None
 
 
 def check_fit(policy: Policy, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> None:

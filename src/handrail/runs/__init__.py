@@ -4,9 +4,20 @@ docs/record.md describes the files.
 """
 
 from handrail.runs.checkpoints import Checkpoint
-from handrail.runs.header import Header, Task, is_record, read_header
+from handrail.runs.header import Header, Plan, Task, is_record, read_header
 from handrail.runs.probes import Probes
 from handrail.runs.run import Run, read_record
 from handrail.runs.writer import RunWriter
 
-__all__ = ["Checkpoint", "Header", "Probes", "Run", "RunWriter", "Task", "is_record", "read_header", "read_record"]
+__all__ = [
+    "Checkpoint",
+    "Header",
+    "Plan",
+    "Probes",
+    "Run",
+    "RunWriter",
+    "Task",
+    "is_record",
+    "read_header",
+    "read_record",
+]

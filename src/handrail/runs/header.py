@@ -32,12 +32,21 @@ class Task(BaseModel):
     """For a highway, the settings that decide what a scenario looks like to the agent."""
 
 
+class Plan(BaseModel):
+    """How long training was meant to last, which tells a young agent from one that has had its chance."""
+
+    steps: int | None = None
+    episodes: int | None = None
+
+
 class Header(BaseModel):
     format_version: int = FORMAT_VERSION
     source: str
     config: dict[str, Any] = {}
     seed: int | None = None
     task: Task = Task()
+    plan: Plan = Plan()
+    """For a watched run. Our own trainers have theirs in `config`."""
     versions: dict[str, str] = {}
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "running"

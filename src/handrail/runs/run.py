@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from handrail.runs.checkpoints import Checkpoint, list_checkpoints
-from handrail.runs.header import Task, read_header
+from handrail.runs.header import Plan, Task, read_header
 from handrail.runs.probes import Probes, read_probes
 from handrail.runs.tables import EPISODES, SCALARS, conform, read_rows
 
@@ -49,6 +49,7 @@ class Run:
     other_columns: list[str] = field(default_factory=list)
     functions: dict[int, Callable[..., Any]] = field(default_factory=dict)
     """By step, the Python functions that stand in for checkpoints."""
+    plan: Plan = field(default_factory=Plan)
 
     @property
     def has_logs(self) -> bool:
@@ -76,6 +77,12 @@ class Run:
             rows = self.scalars.filter(tag=self.logged[signal].tag).drop("tag")
         return rows.filter(pl.col("value").is_finite())
 
+    def statistic(self, *tags: str) -> pl.DataFrame:
+        """`step` and finite `value` of the first of these tags that was logged."""
+        rows = self.scalars.filter(pl.col("tag").is_in(tags), pl.col("value").is_finite())
+        logged = set(rows["tag"].unique())
+        return rows.filter(tag=next((tag for tag in tags if tag in logged), "")).drop("tag")
+
     def __repr__(self) -> str:
         return f"<Run {self.name!r}: {len(self.episodes)} episodes, {len(self.checkpoints)} checkpoints>"
 
@@ -88,6 +95,7 @@ def read_record(folder: Path) -> Run:
     episodes = episodes.with_columns(pl.col(signals).fill_null(0))
     unseen = [name for name in ("goals", "collisions") if len(episodes) and name not in signals]
     is_evaluation = pl.col("phase").eq_missing("evaluation")
+    plan = Plan.model_validate(header.config) if header.source == "handrail" else header.plan
     return Run(
         name=folder.resolve().name,
         path=folder,
@@ -98,6 +106,7 @@ def read_record(folder: Path) -> Run:
         checkpoints=list_checkpoints(folder),
         probes=read_probes(folder),
         task=header.task,
+        plan=plan,
         config=header.config,
         seed=header.seed,
         status=header.status,

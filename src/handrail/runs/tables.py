@@ -4,6 +4,7 @@ They are CSV because a line is either whole or last: a reader drops the unfinish
 or killed writer leaves, and resuming is a truncation.
 """
 
+import csv
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -44,6 +45,13 @@ def table_path(folder: Path, table: str) -> Path:
     return folder / f"{table}.csv"
 
 
+def stored_columns(folder: Path, table: str) -> list[str]:
+    if not table_path(folder, table).exists():
+        return []
+    with table_path(folder, table).open(encoding="utf-8") as file:
+        return next(csv.reader(file), [])
+
+
 def append_rows(folder: Path, table: str, rows: pl.DataFrame) -> None:
     with table_path(folder, table).open("ab") as file:
         file.write(rows.write_csv(include_header=file.tell() == 0).encode())
@@ -51,10 +59,9 @@ def append_rows(folder: Path, table: str, rows: pl.DataFrame) -> None:
 
 def append_row(folder: Path, table: str, row: Mapping[str, Any]) -> None:
     """One row of numbers and plain words, a hundred times as fast as building a frame for it."""
-    cells = dict.fromkeys(SCHEMAS[table]) | dict(row)
-    line = ",".join(["" if cell is None else str(cell) for cell in cells.values()])
+    line = ",".join(["" if cell is None else str(cell) for cell in row.values()])
     with table_path(folder, table).open("ab", buffering=0) as file:
-        content = (f"{line}\n" if file.tell() else f"{','.join(cells)}\n{line}\n").encode()
+        content = (f"{line}\n" if file.tell() else f"{','.join(row)}\n{line}\n").encode()
         if file.write(content) < len(content):
             raise OSError("the disk took only part of a row")
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from handrail.errors import HandrailError
 from handrail.runs.checkpoints import checkpoint_path, list_checkpoints, thin_checkpoints
 from handrail.runs.files import PARTIAL_SUFFIX, read_arrays, write_arrays, write_atomically
-from handrail.runs.header import Header, Status, is_record, read_header, status_after, write_header
+from handrail.runs.header import Header, Plan, Status, is_record, read_header, status_after, write_header
 from handrail.runs.probes import Probes, write_probes
 from handrail.runs.tables import (
     EPISODES,
@@ -25,6 +25,7 @@ from handrail.runs.tables import (
     conform,
     drop_unfinished_row,
     read_rows,
+    stored_columns,
     table_path,
 )
 from handrail.settings import differences
@@ -84,6 +85,7 @@ class RunWriter:
         self.header = read_header(folder) if resume and is_record(folder) else header
         for table in SCHEMAS:
             drop_unfinished_row(table_path(folder, table))
+        self._columns: list[str] = []
         self._clocks: dict[str, float] = {}
         self.set_status("running")
 
@@ -108,12 +110,26 @@ class RunWriter:
         self.header, self._clocks = self.header.model_copy(update={"status": status, **spent}), clocks
         write_header(self.folder, self.header)
 
+    def set_plan(self, plan: Plan) -> None:
+        self.header = self.header.model_copy(update={"plan": plan})
+        write_header(self.folder, self.header)
+
     def add_episodes(self, columns: Mapping[str, Any]) -> None:
-        """Columns beyond the standard ones are numbers, and the same on every call."""
-        append_rows(self.folder, "episodes", conform(columns, EPISODES))
+        """Columns beyond the standard ones are numbers. A table keeps the columns that it began with."""
+        rows = conform(columns, EPISODES)
+        names = self._episode_columns(rows.columns)
+        append_rows(
+            self.folder, "episodes", rows.select(name if name in rows else pl.lit(None).alias(name) for name in names)
+        )
 
     def add_episode(self, row: Mapping[str, Any]) -> None:
-        append_row(self.folder, "episodes", row)
+        append_row(
+            self.folder, "episodes", {name: row.get(name) for name in self._episode_columns(EPISODES | dict(row))}
+        )
+
+    def _episode_columns(self, offered: Iterable[str]) -> list[str]:
+        self._columns = self._columns or stored_columns(self.folder, "episodes") or list(offered)
+        return self._columns
 
     def add_scalars(self, step: int, values: Mapping[str, float]) -> None:
         tags = [" ".join(tag.splitlines()) for tag in values]  # A row must stay one line.

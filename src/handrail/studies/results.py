@@ -1,6 +1,6 @@
 """What a finished study found: every trial audited, measured and set against the claims."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -160,14 +160,8 @@ def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyRe
 
 
 def _had_unlearned(audit: RunAudit, episodes: int) -> bool:
-    evidence, values = audit.evidence, audit.evidence.q_values()
-    kept = values.steps <= audit.run.episodes["step"][episodes - 1]
-    visited = None if values.visited_scores is None else values.visited_scores[kept]
-    so_far = replace(values, steps=values.steps[kept], scores=values.scores[kept], visited_scores=visited)
     try:
-        findings = unlearning(
-            replace(evidence, run=replace(audit.run, episodes=audit.run.episodes[:episodes]), values=so_far)
-        )
+        findings = unlearning(audit.evidence.until(audit.run.episodes["step"][episodes - 1]))
     except Missing:
         return False
     return any(finding.severity != "info" for finding in findings)

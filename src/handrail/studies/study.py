@@ -4,18 +4,26 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator
 
 from handrail.errors import HandrailError, nearest
-from handrail.settings import Settings, merge, read_toml
+from handrail.settings import Settings, merge, named, read_toml
 from handrail.studies.claims import Claim
 from handrail.studies.measures import measures_for
 from handrail.training.config import TrainConfig, resolve_config
+from handrail.worlds.catalog import settings_class
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
+
+
+class PlaySettings(Settings):
+    """Play each trained agent, as `handrail play` does."""
+
+    seconds: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = Field((180,), min_length=1, max_length=10)
+    runs: int = Field(5, ge=1, le=1000, description="Independent runs of each duration.")
 
 
 class StudyFile(Settings):
@@ -23,7 +31,10 @@ class StudyFile(Settings):
     question: str = ""
     seeds: int = Field(5, ge=1, description="Trials for each variant, with seeds 0, 1, 2 and so on.")
     run: dict[str, Any] = Field({}, description="Settings that the variants share.")
+    worlds: dict[str, dict[str, Any]] = Field({}, description="Settings that the variants in one world share.")
     variants: dict[str, dict[str, Any]] = Field({"default": {}}, min_length=1)
+    sizes: dict[str, dict[str, Any]] = Field({}, description="Each is laid over the whole file when it is asked for.")
+    play: PlaySettings | None = None
     claims: tuple[Claim, ...] = ()
 
     @classmethod
@@ -55,6 +66,7 @@ class Study:
     seeds: int
     variants: dict[str, TrainConfig]
     claims: tuple[Claim, ...]
+    play: PlaySettings | None = None
 
     def trials(self, out: Path) -> list[Trial]:
         return [
@@ -68,12 +80,17 @@ def built_in_studies() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
-def load_study(name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None) -> Study:
+def load_study(
+    name_or_path: str, seeds: int | None = None, overrides: Mapping[str, Any] | None = None, size: str | None = None
+) -> Study:
     """`overrides` apply to every variant, and win over the file."""
     path = _locate(name_or_path)
     table = read_toml(path)
     try:
-        file = StudyFile.from_table(table if seeds is None else {**table, "seeds": seeds})
+        table = merge(table, _size(StudyFile.from_table(table), size), {} if seeds is None else {"seeds": seeds})
+        file = StudyFile.from_table(table)
+        for world in file.worlds:
+            settings_class(world)
         if file.seeds * len(file.variants) > MAX_TRIALS:
             raise HandrailError(f"a study may have at most {MAX_TRIALS:,} trials")
         variants = {name: _resolve_variant(file, name, overrides or {}) for name in file.variants}
@@ -81,11 +98,20 @@ def load_study(name_or_path: str, seeds: int | None = None, overrides: Mapping[s
             claim.check_names({name: measures_for(config) for name, config in variants.items()})
     except HandrailError as error:
         raise HandrailError(f"{name_or_path}: {error}") from None
-    return Study(path.stem, file.title or path.stem, file.question, file.seeds, variants, file.claims)
+    name = f"{path.stem}-{size}" if size else path.stem
+    return Study(name, file.title or path.stem, file.question, file.seeds, variants, file.claims, file.play)
+
+
+def _size(file: StudyFile, size: str | None) -> Mapping[str, Any]:
+    if size is not None and size not in file.sizes:
+        raise HandrailError(f"there is no size {size!r}; it has {', '.join(file.sizes) or 'only one'}")
+    return file.sizes[size] if size else {}
 
 
 def _resolve_variant(file: StudyFile, name: str, overrides: Mapping[str, Any]) -> TrainConfig:
-    layers, lengths = (file.run, file.variants[name], overrides), {"steps", "episodes"}
+    world = named(merge(file.run, file.variants[name], overrides).get("world"))
+    in_world = file.worlds.get(str(world.get("name")), {}) if isinstance(world, Mapping) else {}
+    layers, lengths = (file.run, in_world, file.variants[name], overrides), {"steps", "episodes"}
     # The last layer to give a length decides it, or an earlier one in the other unit would cut it short.
     deciding = next((layer for layer in reversed(layers) if lengths & layer.keys()), file.run)
     table = {key: value for key, value in merge(*layers).items() if key not in lengths or key in deciding}

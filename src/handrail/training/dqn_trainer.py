@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from handrail.agents.dqn import DQN, DQNState
+from handrail.agents.gait import gait_columns
 from handrail.agents.replay import unpack
 from handrail.agents.settings import DQNSettings
 from handrail.policies.mlp import describe_q_network
@@ -33,13 +34,13 @@ class DQNTrainer:
             state, total_steps, min(next_checkpoint, total_episodes), total_steps, total_episodes
         )
         chunk = jax.device_get(chunk)
-        step, epsilon, tally = jax.tree.map(lambda column: column[: chunk.episode_count], chunk.episodes)
+        step, epsilon, tally, gaits = jax.tree.map(lambda column: column[: chunk.episode_count], chunk.episodes)
         columns = {name: getattr(tally, name) for name in ("reward", "length", "goals", "collisions")}
         columns |= {"step": step, "epsilon": epsilon, **how_they_ended(tally.terminated)}
         if world.has_region:
             columns["region_visits"] = tally.region_actions.sum(axis=1)
             columns |= {f"region_{name}": tally.region_actions[:, i] for i, name in enumerate(world.action_names)}
-        return state, Chunk(columns, {"train/loss": float(chunk.mean_loss)})
+        return state, Chunk(columns | gait_columns(gaits, world.extent), {"train/loss": float(chunk.mean_loss)})
 
     def counts(self, state: DQNState) -> tuple[int, int]:
         return int(state.step), int(state.schedule.episodes)

@@ -3,8 +3,10 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from handrail.agents.gait import gait_columns
 from handrail.agents.ppo.agent import PPO, PPOState, Update
 from handrail.agents.settings import PPOSettings
 from handrail.measures.behaviour import gc_ratio
@@ -18,10 +20,16 @@ class PPOTrainer:
     def __init__(self, config: TrainConfig, world: World) -> None:
         assert isinstance(config.agent, PPOSettings)
         self._config, self._settings, self._world = config, config.agent, world
-        self._agent = PPO(world, config.agent)
+        # An update reads curiosity's strength from the state, so runs that differ in it can share one compilation.
+        any_strength = config.agent.curiosity.model_copy(
+            update={"strength": float(config.agent.curiosity.strength > 0)}
+        )
+        self._agent = PPO(world, config.agent.model_copy(update={"curiosity": any_strength}))
 
     def initial_state(self) -> PPOState:
-        return self._agent.initial_state(self._config.seed)
+        state = self._agent.initial_state(self._config.seed)
+        strength = jnp.float32(self._settings.curiosity.strength)
+        return state._replace(knobs=state.knobs._replace(curiosity_strength=strength))
 
     def advance(self, state: PPOState) -> tuple[PPOState, Chunk]:
         first_step, updates = int(state.step), list[Update]()
@@ -29,9 +37,10 @@ class PPOTrainer:
         while len(updates) < wanted and (progress := self._config.progress(*self.counts(state))) < 1:
             state, update = self._agent.advance(state, progress)
             updates.append(jax.device_get(update))
-        totals, ended, terminated, statistics = jax.tree.map(lambda *parts: np.ravel(parts), *updates)
+        totals, gaits, ended, terminated, statistics = jax.tree.map(lambda *parts: np.stack(parts), *updates)
+        totals, gaits = jax.tree.map(lambda column: column[ended], (totals, gaits))
 
-        episodes = {name: column[ended] for name, column in totals._asdict().items()}
+        episodes = totals._asdict() | gait_columns(gaits, self._world.extent)
         episodes |= {"step": first_step + 1 + np.flatnonzero(ended), **how_they_ended(terminated[ended])}
         if not self._settings.curiosity.strength:
             del episodes["curiosity_reward"]

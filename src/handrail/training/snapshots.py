@@ -9,6 +9,7 @@ import numpy as np
 from handrail.errors import HandrailError
 
 _State = TypeVar("_State")
+_OPTIONAL = ("gait.",)  # Older snapshots lack these, and learning does not depend on them.
 
 
 def to_arrays(state: Any) -> dict[str, np.ndarray]:
@@ -18,6 +19,8 @@ def to_arrays(state: Any) -> dict[str, np.ndarray]:
 def from_arrays(arrays: dict[str, np.ndarray], like: _State) -> _State:
     def restore(path: Any, template: jax.Array) -> jax.Array:
         stored = arrays.get(_name(path))
+        if stored is None and _name(path).startswith(_OPTIONAL):
+            return template
         if stored is None or stored.shape != template.shape:
             raise HandrailError(f"the saved state does not fit this learner at {_name(path)}: it cannot resume")
         return jnp.array(stored, template.dtype)

@@ -22,6 +22,11 @@ class Outcome(NamedTuple):
     contact_s: Any = 0.0
 
 
+class Pose(NamedTuple):
+    position: Any
+    heading: Any  # Radians.
+
+
 class Landmarks(NamedTuple):
     """States that the world itself knows to be critical, with their true action values if it has them."""
 
@@ -64,6 +69,14 @@ class World(eqx.Module):
     @abstractmethod
     def position(self, state: Any) -> jax.Array:
         """Where the agent is, in the coordinates of `draw`."""
+
+    def pose(self, state: Any) -> Pose:
+        return Pose(self.position(state), jnp.float32(0))
+
+    @property
+    def extent(self) -> tuple[float, float] | None:
+        """The size of the ground along each axis of `position`, if it has one."""
+        return None
 
     def extra_info(self, state: Any, outcome: Outcome) -> dict[str, Any]:
         """What a Gymnasium step reports besides goals and collisions."""

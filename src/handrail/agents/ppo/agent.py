@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from handrail.agents.gait import Gait, empty_gait, follow
 from handrail.agents.ppo.advantages import advantages
 from handrail.agents.ppo.curiosity import Curiosity, curiosity_loss, curiosity_reward, errors, initial_curiosity
 from handrail.agents.ppo.networks import Tower, initial_tower, respond, unroll
@@ -58,12 +59,14 @@ class PPOState(NamedTuple):
     key: jax.Array
     step: jax.Array
     episodes: jax.Array
+    gait: Gait
 
 
 class Update(NamedTuple):
-    """`totals`, `ended` and `terminated` are [time, world]: an episode's row is where it ended."""
+    """All but `statistics` are [time, world]: an episode's row is where it ended."""
 
     totals: Totals
+    gait: Gait
     ended: jax.Array
     terminated: jax.Array
     statistics: dict[str, jax.Array]
@@ -98,7 +101,8 @@ class PPO(eqx.Module):
         )
         worlds = jax.vmap(self.world.reset)(jax.random.split(world_key, copies))
         memory, totals = jnp.zeros((copies, settings.memory)), Totals(*[jnp.zeros(copies)] * len(Totals._fields))
-        return PPOState(weights, _ADAM.init(weights), knobs, worlds, memory, memory, totals, key, *[jnp.int32(0)] * 2)
+        counts, gait = [jnp.int32(0)] * 2, jax.vmap(empty_gait, axis_size=copies)()
+        return PPOState(weights, _ADAM.init(weights), knobs, worlds, memory, memory, totals, key, *counts, gait)
 
     @compiled(lambda agent: max(agent.settings.hidden), donate_argnames="state")
     def advance(self, state: PPOState, progress: float) -> tuple[PPOState, Update]:
@@ -118,6 +122,7 @@ class PPO(eqx.Module):
         knobs = self._scheduled(state.knobs, progress)
         weights, adam, losses = self._learn(weights, state.adam, sequences, knobs, shuffle_key)
         totals, running = _tally(state.totals, steps, curiosity)
+        gait, gaits = jax.lax.scan(jax.vmap(_follow), state.gait, steps)
 
         heads = ("Policy/Extrinsic Value Estimate", "Policy/Curiosity Value Estimate")
         statistics = {
@@ -129,8 +134,9 @@ class PPO(eqx.Module):
             **losses,
         }
         counts = state.step + settings.buffer_size, state.episodes + steps.ended.sum()
-        state = PPOState(weights, adam, state.knobs, worlds, actor_memory, critic_memory, totals, state.key, *counts)
-        return state, Update(running, steps.ended, steps.outcome.terminated, statistics)
+        memories = actor_memory, critic_memory
+        state = PPOState(weights, adam, state.knobs, worlds, *memories, totals, state.key, *counts, gait)
+        return state, Update(running, gaits, steps.ended, steps.outcome.terminated, statistics)
 
     def value(
         self, critic: Tower, steps: Steps, curiosity: jax.Array, memory: jax.Array
@@ -220,6 +226,12 @@ def ppo_loss(weights: Weights, batch: Sequences, knobs: Knobs) -> tuple[jax.Arra
 
 def _moved(part: Any, direction: Any, rate: Any) -> Any:
     return jax.tree.map(lambda old, move: old - rate * move, part, direction)
+
+
+def _follow(gait: Gait, step: Steps) -> tuple[Gait, Gait]:
+    assert step.pose is not None
+    gait = follow(gait, step.action, step.pose)
+    return jax.tree.map(lambda new, old: jnp.where(step.ended, new, old), empty_gait(), gait), gait
 
 
 def _tally(totals: Totals, steps: Steps, curiosity: jax.Array) -> tuple[Totals, Totals]:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from handrail.agents.ppo.networks import Tower, respond
-from handrail.worlds.world import Outcome, World
+from handrail.worlds.world import Outcome, Pose, World
 
 
 class Steps(NamedTuple):
@@ -19,6 +19,7 @@ class Steps(NamedTuple):
     entropy: jax.Array
     outcome: Outcome
     reached: jax.Array
+    pose: Pose | None = None
 
     @property
     def ended(self) -> jax.Array:
@@ -49,7 +50,8 @@ def roll_out(world: World, actor: Tower, states: Any, memory: jax.Array, key: ja
         logits, next_memory = respond(actor, observation, memory)
         action = jnp.argmax(logits + noise, axis=1)
         states, outcome = jax.vmap(world.step)(states, action, step_keys)
-        taken = Steps(observation, memory, action, *chance_and_entropy(logits, action), outcome, observe(states))
+        reached = observe(states), jax.vmap(world.pose)(states)
+        taken = Steps(observation, memory, action, *chance_and_entropy(logits, action), outcome, *reached)
         states = jax.lax.cond(
             taken.ended.any(), restart_ended, lambda same, *_: same, states, taken.ended, restart_keys
         )

@@ -1,5 +1,6 @@
 """`handrail.sb3.HandrailCallback`: the run record, from inside Stable-Baselines3."""
 
+import math
 import os
 import warnings
 from collections import defaultdict
@@ -23,7 +24,7 @@ from handrail.measures import decisiveness, q_variance
 from handrail.policies.sb3_network import describe_policy
 from handrail.policies.sb3_policy import SB3Policy, statistics_of, why_unmeasurable
 from handrail.rollouts.signals import SignalSource
-from handrail.runs import Probes, RunWriter, is_record
+from handrail.runs import Plan, Probes, RunWriter, is_record
 from handrail.runs.probes import read_probes
 
 _CHECKPOINTS_BY_DEFAULT = 20
@@ -83,6 +84,7 @@ class HandrailCallback(BaseCallback):
             progress.running.clear()
             progress.learner_returns.clear()
         self._recorder.tracker.running = progress.running
+        self._recorder.tracker.expect(model.observation_space)
         self._joined_late = set(range(model.n_envs) if model.num_timesteps and not earlier else ())
         self._epsilon = getattr(model, "exploration_rate", None) or None
         self._normaliser = observation_normaliser(model)
@@ -127,6 +129,8 @@ class HandrailCallback(BaseCallback):
                 f"{out} already holds a run: choose another folder, or continue it with reset_num_timesteps=False"
             )
         writer = RunWriter(out, describe_run(self.model), resume=is_record(out), shares_folder=True)
+        # Someone who calls `learn` a second time may well call it a third.
+        writer.set_plan(Plan() if self._progress.step else Plan(steps=self.locals["total_timesteps"]))
         if aside := writer.abandon_after(self._progress.step):
             _warn(f"this model is at step {self._progress.step:,}, so the record's later part has moved to {aside}")
         if is_new_model and (stored := read_probes(out)):
@@ -165,10 +169,12 @@ class HandrailCallback(BaseCallback):
         self._epsilon = getattr(self.model, "exploration_rate", None)
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
-        # Monitor sits under any reward wrappers, so its total is the task's own.
-        learner_return = self._progress.learner_returns.pop(copy)
+        # Monitor sits under any reward wrappers, so its total is the task's own; unless that includes the bonus.
+        bonus = row["curiosity_reward"] or 0.0
+        learner_return = self._progress.learner_returns.pop(copy) - bonus
         if monitored.get("l") == row["length"]:
-            row["reward"] = float(monitored["r"])
+            if not (bonus and math.isclose(monitored["r"], row["reward"] + bonus, rel_tol=1e-4, abs_tol=1e-4)):
+                row["reward"] = float(monitored["r"])
         elif monitored and copy in self._joined_late:  # It also saw the part that was played before we began.
             row["reward"] = learner_return = float(monitored["r"])
             row["length"] = int(monitored["l"])

@@ -15,7 +15,7 @@ from handrail.worlds.arenas.rays import Fan, Hits, cast, encode
 from handrail.worlds.arenas.settings import ArenaSettings
 from handrail.worlds.arenas.shapes import Boxes, join
 from handrail.worlds.canvas import Canvas
-from handrail.worlds.world import Outcome, World
+from handrail.worlds.world import Outcome, Pose, World
 
 _PARTED_M = 0.05  # A contact lasts until the gap is this wide, so that a scrape is one collision.
 
@@ -162,8 +162,15 @@ class Arena(World):
     def position(self, state: ArenaState) -> jax.Array:
         return state.agent.position
 
+    def pose(self, state: ArenaState) -> Pose:
+        return Pose(state.agent.position, state.yaw)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        return 2 * self.view.half_x, 2 * self.view.half_z
+
     def extra_info(self, state: ArenaState, outcome: Outcome) -> dict[str, Any]:
-        return {"contact_seconds": outcome.contact_s, "position": state.agent.position}
+        return {"contact_seconds": outcome.contact_s, **self.pose(state)._asdict()}
 
     def draw(self, state: ArenaState) -> Canvas:
         scenery, hits = jax.device_get(_look(self, state))

@@ -71,6 +71,10 @@ class CliffMaze(World):
     def position(self, state: MazeState) -> jax.Array:
         return state.position
 
+    @property
+    def extent(self) -> tuple[float, float]:
+        return self.layout.size, self.layout.size
+
     def draw(self, state: MazeState) -> Canvas:
         return draw_maze(self.layout, np.asarray(state.position))
 

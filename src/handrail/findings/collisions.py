@@ -1,0 +1,88 @@
+"""Agents that collide: heedlessly, or because it pays."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from handrail.findings.course import FEWEST_EPISODES
+from handrail.findings.evidence import Evidence, Missing
+from handrail.findings.finding import Finding
+from handrail.findings.habits import COLLIDED, COLLISIONS, CUT_SHORT, GOALS, NO_GOAL, find_habit
+from handrail.measures.behaviour import gc_ratio
+from handrail.measures.intervals import short_number
+
+# Unity's own Pyramids policy collides once or twice for each goal, and is not reckless.
+_COLLISIONS_FOR_A_GOAL = 3
+_SEVERE_SHARE = 0.9
+_FEWEST_TIMEOUTS, _STRONG_CORRELATION = 3, 0.7
+_PAID = pl.col("shaped_reward").fill_null(pl.col("reward")) + pl.col("curiosity_reward").fill_null(0)
+_COUNTS = {"Goals an episode": GOALS, "Collisions an episode": COLLISIONS}
+
+
+def recklessness(evidence: Evidence) -> list[Finding]:
+    """Collisions dominate goals, and training is not reducing them."""
+    course = evidence.course
+    if course.has("goals"):
+        habit = find_habit(evidence, COLLIDED & (_COLLISIONS_FOR_A_GOAL * GOALS < COLLISIONS))
+    elif _collisions_end_episodes(course.rows):
+        habit = find_habit(evidence, COLLIDED)
+    else:
+        raise Missing("collisions end no episode here, and there are no goals to weigh them against")
+    if habit is None:
+        return []
+
+    goals, collisions = course.level(GOALS), course.level(COLLISIONS)
+    if course.is_rising(-COLLISIONS, 0.2 * collisions):
+        habit = replace(habit, is_fading=True)
+    message, facts = f"It crashed in {habit.often}.", {}
+    if course.has("goals"):
+        facts["gc_ratio"] = float(gc_ratio(goals * len(course.recent), collisions * len(course.recent)))
+        message = (
+            f"Collisions dominate goals in {habit.often}: {short_number(collisions)} an episode against "
+            f"{short_number(goals)}, a GC ratio of {facts['gc_ratio']:.2f}."
+        )
+    severity = "critical" if habit.share >= _SEVERE_SHARE else "warning"
+    remedy = "Make a collision cost more, against the goal and against any curiosity reward."
+    return [habit.finding("recklessness", severity, message, remedy, _COUNTS, **facts)]
+
+
+def self_termination(evidence: Evidence) -> list[Finding]:
+    """Ends episodes early by colliding, because that pays better than going on."""
+    rows, crashed = (
+        evidence.course.rows,
+        COLLIDED & NO_GOAL & CUT_SHORT & _collisions_end_episodes(evidence.course.rows),
+    )
+    # Every habit needs enough episodes, but a young agent is excused only if crashing really pays.
+    motive = _why_crashing_pays(rows, crashed) if len(rows) >= FEWEST_EPISODES else None
+    habit = find_habit(evidence, crashed & (motive is not None), counts_reward=False)
+    if habit is None:
+        return []
+    length = evidence.course.level(pl.when(crashed).then("length"))
+    message = f"It ended {habit.often} by colliding, after about {short_number(length)} steps. {motive}"
+    remedy = "Make a collision cost more than all the steps that it saves, or make steps cost less."
+    measures = {"Episode length": pl.col("length"), "Reward for a crash": pl.when(crashed).then(_PAID)}
+    return [habit.finding("self-termination", "critical", message, remedy, measures)]
+
+
+def _collisions_end_episodes(rows: pl.DataFrame) -> bool:
+    """One that comes on the very last step may pass for a timeout."""
+    fatal = rows.select((CUT_SHORT & (COLLISIONS <= 1)).filter(COLLIDED).mean()).item()
+    return not rows.select(COLLIDED.any()).item() or (fatal or 0) > 0.9
+
+
+def _why_crashing_pays(rows: pl.DataFrame, crashed: pl.Expr) -> str | None:
+    crashes = rows.filter(crashed).select("length", paid=_PAID).drop_nulls()
+    crashes = crashes.tail(max(FEWEST_EPISODES, len(crashes) // 10))
+    timeouts = rows.filter(~CUT_SHORT & NO_GOAL).select(_PAID).drop_nulls().to_series()
+    if len(crashes) < _FEWEST_TIMEOUTS:
+        return None
+    if len(timeouts) >= _FEWEST_TIMEOUTS:
+        for_crashing, for_lasting = crashes["paid"].to_numpy().mean(), timeouts.to_numpy().mean()
+        reason = (
+            f"A crash earns {short_number(for_crashing)}, and lasting until time runs out {short_number(for_lasting)}."
+        )
+        return reason if for_crashing > for_lasting else None
+    if not crashes.select(pl.corr("length", "paid")).item() < -_STRONG_CORRELATION:
+        return None
+    cost = crashes.select(-pl.cov("length", "paid") / pl.col("length").var()).item()
+    return f"The sooner it crashes the more it earns: each further step costs it {short_number(cost)}."

@@ -1,0 +1,74 @@
+"""Users' own detectors, and muting ours."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar, get_args
+
+from handrail.errors import HandrailError, first_line, nearest
+from handrail.findings.detectors import DETECTORS, Detector
+from handrail.findings.evidence import SIGNALS, Evidence, Missing
+from handrail.findings.finding import Finding, Severity
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def needs(*signals: str) -> Callable[[_Function], _Function]:
+    """Mark a detector as needing these signals, so that a run without them lists it as not checked."""
+    for signal in signals:
+        if not isinstance(signal, str) or signal not in SIGNALS:
+            raise HandrailError(f"needs takes names among {', '.join(SIGNALS)}, not {signal!r}")
+
+    def mark(function: _Function) -> _Function:
+        function.needs = signals  # type: ignore[attr-defined]
+        return function
+
+    return mark
+
+
+def choose_detectors(added: Iterable[Callable[..., Any]], muted: Iterable[str]) -> list[Detector]:
+    """A muted detector stays in the list, so that the audit says it was not checked."""
+    detectors = {detector.kind: detector for detector in DETECTORS}
+    for detector in map(_as_detector, added):
+        if detectors.setdefault(detector.kind, detector) is not detector:
+            raise HandrailError(f"there is already a detector named {detector.kind!r}: rename the function")
+    kinds = {_as_kind(kind).lower(): kind for kind in detectors}
+    for name in muted:
+        if (kind := kinds.get(_as_kind(name).lower())) is None:
+            raise HandrailError(f"there is no detector {name!r} to mute; the nearest is {nearest(name, detectors)!r}")
+        detectors[kind] = Detector(kind, _muted)
+    return list(detectors.values())
+
+
+def _muted(evidence: Evidence) -> list[Finding]:
+    raise Missing("it is muted")
+
+
+def _as_kind(name: str) -> str:
+    return name.strip("<>_ ").replace("_", "-")
+
+
+def _as_detector(function: Callable[..., Any]) -> Detector:
+    if not callable(function):
+        raise HandrailError(f"a detector is a function of a run, not a {type(function).__name__}")
+    kind = _as_kind(getattr(function, "__name__", type(function).__name__))
+
+    def as_finding(answer: Any) -> Finding:
+        if isinstance(answer, str):
+            return Finding(kind, "warning", answer)
+        if not isinstance(answer, Finding) or answer.severity not in get_args(Severity):
+            raise HandrailError(
+                f"the detector {kind} must return None, a message, or a Finding of severity info, warning or "
+                f"critical; it returned {answer!r:.80}"
+            )
+        # NumPy's numbers cannot go into JSON.
+        plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in answer.evidence.items()}
+        return replace(answer, evidence=plain, step=None if answer.step is None else int(answer.step))
+
+    def judge(evidence: Evidence) -> list[Finding]:
+        try:
+            answer = function(evidence.run)
+        except Exception as error:  # The user's code may raise anything, and a gate must not pass over it.
+            raise HandrailError(f"the detector {kind} failed on {evidence.run.name}: {first_line(error)}") from error
+        return [as_finding(each) for each in (answer if isinstance(answer, list) else [answer]) if each is not None]
+
+    return Detector(kind, judge, getattr(function, "needs", ()))
