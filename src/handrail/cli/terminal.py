@@ -16,7 +16,7 @@ from rich.text import Text
 
 from handrail.auditing import RunAudit
 from handrail.auditing.comparison import comparison_table, group_runs, overall
-from handrail.measures.intervals import counted, listed, short_number
+from handrail.measures.intervals import counted, short_number
 
 if TYPE_CHECKING:
     from handrail.rollouts.play_summary import PlaySummary
@@ -98,12 +98,8 @@ def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
         indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message, began)
         if finding.next_step:
             indented(("Next step: ", "bold"), finding.next_step)
-    unchecked = audit.assessment.not_checked
-    for reason in dict.fromkeys(unchecked.values()):
-        indented(
-            (f"Not checked for {listed((kind for kind in unchecked if unchecked[kind] == reason), 'or')}: ", "bold"),
-            reason,
-        )
+    for kinds, reason in audit.assessment.gaps:
+        indented((f"Not checked for {kinds}: ", "bold"), reason)
     for note in audit.notes:
         indented(("Note: ", "bold"), note)
     console.print()

@@ -13,6 +13,7 @@ from handrail.findings.idling import aloofness, hesitation, timidity
 from handrail.findings.instability import instability
 from handrail.findings.regression import regression
 from handrail.findings.unlearning import unlearning
+from handrail.measures.intervals import listed
 
 
 class Detector(NamedTuple):
@@ -43,6 +44,15 @@ class Assessment:
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     not_checked: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def gaps(self) -> list[tuple[str, str]]:
+        """The kinds that were not checked, listed together where the reason is the same."""
+        reasons = self.not_checked
+        return [
+            (listed((kind for kind in reasons if reasons[kind] == why), "or"), why)
+            for why in dict.fromkeys(reasons.values())
+        ]
 
 
 def assess(evidence: Evidence, detectors: Sequence[Detector] = DETECTORS) -> Assessment:

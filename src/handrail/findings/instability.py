@@ -59,7 +59,7 @@ def _spike(loss: Curve, course: Course) -> Finding | None:
             peak, earlier = float(loss.values[index]), float(peaks[index - 1])
             message = f"Value loss spiked to {short_number(peak)}, where it had never passed {short_number(earlier)}."
             remedy = "Lower the learning rate, or scale the rewards down."
-            return _finding(loss, index, message, {"peak": peak, "earlier_peak": earlier}, remedy)
+            return _finding(loss, int(index), message, {"peak": peak, "earlier_peak": earlier}, remedy)
     return None
 
 

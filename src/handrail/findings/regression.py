@@ -1,4 +1,4 @@
-"""Regression: reward falls from a level that it had held."""
+"""Regression: reward, or the goal rate, falls from a level that it had held."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from handrail.findings.evidence import Evidence
-from handrail.findings.finding import Finding
+from handrail.findings.finding import Curve, Finding
 from handrail.measures import moving_mean
 from handrail.measures.curves import MIN_SETTLING_EPISODES
 from handrail.measures.intervals import short_number
@@ -14,6 +14,8 @@ from handrail.measures.intervals import short_number
 _LOST_SHARE, _SEVERE_SHARE, _LEAST_SHARE_OF_LEVEL = 0.3, 0.7, 0.05
 _NOISE_MULTIPLE = 5.0
 _FEWEST_IN_A_LEVEL, _FEWEST_EVALUATIONS = 5, 3
+_PICTURE_POINTS = 200
+_MEASURES = {"Reward": pl.col("reward"), "The goal rate": pl.col("goals").cast(pl.Float64)}
 
 
 class Levels(NamedTuple):
@@ -31,7 +33,12 @@ def regression(evidence: Evidence) -> list[Finding]:
         findings = _judge(evaluations, "Evaluation reward")
         if findings or len(evidence.run.curve("reward")) < MIN_SETTLING_EPISODES:
             return findings
-    return _judge(_training_levels(evidence.reward_curve(at_least=MIN_SETTLING_EPISODES)), "Reward")
+    evidence.reward_curve(at_least=MIN_SETTLING_EPISODES)
+    for name, measure in _MEASURES.items():
+        curve = evidence.course.rows.select("step", value=measure).drop_nulls()
+        if len(curve) >= MIN_SETTLING_EPISODES and (findings := _judge(_training_levels(curve), name)):
+            return findings
+    return []
 
 
 def _evaluation_levels(episodes: pl.DataFrame) -> Levels | None:
@@ -59,13 +66,18 @@ def _judge(levels: Levels, name: str) -> list[Finding]:
     if lost <= max(_NOISE_MULTIPLE * noise, _LOST_SHARE * climb, _LEAST_SHARE_OF_LEVEL * abs(held), 1e-9):
         return []
     began = int(levels.steps[np.flatnonzero(levels.means >= held - lost / 2)[-1] + 1])
+    shown, unit = (
+        slice(None, None, -(-len(levels.steps) // _PICTURE_POINTS)),
+        "goal_rate" if "goal" in name else "reward",
+    )
     return [
         Finding(
             "regression",
             "critical" if lost > _SEVERE_SHARE * climb > 0 else "warning",
             f"{name} fell to {short_number(final)}, from {short_number(held)} at step {levels.steps[best]:,}.",
-            {"held_reward": held, "final_reward": final, "starting_reward": start},
+            {f"held_{unit}": held, f"final_{unit}": final, f"starting_{unit}": start},
             f"Use a checkpoint from near step {levels.steps[best]:,}. To stop it recurring, lower the learning rate.",
             began,
+            (Curve(name, levels.steps[::-1][shown][::-1], levels.means[::-1][shown][::-1]),),
         )
     ]

@@ -2,16 +2,17 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from handrail.auditing import RunAudit
 from handrail.auditing.comparison import comparison_table, group_runs, overall
 from handrail.findings import Finding, rank
 from handrail.report.audit_figures import audit_figures, comparison_figure
+from handrail.report.cases import case_section, ranking_tables
 from handrail.report.document import Card, Report, Section, Table
 from handrail.report.figure import slug
+from handrail.report.finding_figures import finding_figure
 from handrail.report.study_figures import study_figures
-from handrail.studies.measures import measures_for
 from handrail.studies.results import StudyResult
 
 
@@ -32,6 +33,8 @@ def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
 
 def _run_section(audit: RunAudit, prefix: str) -> Section:
     figures, timeline = audit_figures(audit, prefix), audit.timeline
+    pictures = [finding_figure(each, f"{prefix}-finding-{number}") for number, each in enumerate(audit.findings, 1)]
+    shown_in = [picture or next(iter(figures), None) for picture in pictures]
     header = [name.replace("_", " ").capitalize() for name in timeline.columns]
     caption = "Reward and collision rate are means since the row before."
     return Section(
@@ -39,9 +42,11 @@ def _run_section(audit: RunAudit, prefix: str) -> Section:
         standing=audit.standing,
         verdict=audit.verdict,
         facts=[*audit.facts, *filter(None, [audit.advice])],
-        cards=[Card(finding, figure=figures[0].name if figures else None) for finding in audit.findings],
-        not_checked=[f"{kind.capitalize()}: {reason}" for kind, reason in audit.assessment.not_checked.items()],
-        figures=figures,
+        cards=[
+            Card(finding, figure=each and each.name) for finding, each in zip(audit.findings, shown_in, strict=True)
+        ],
+        not_checked=[f"{kinds.capitalize()}: {reason}" for kinds, reason in audit.assessment.gaps],
+        figures=[*filter(None, pictures), *figures],
         tables=[Table("In numbers", header, timeline.rows(), caption if "reward" in timeline else "")]
         if len(timeline)
         else [],
@@ -51,7 +56,8 @@ def _run_section(audit: RunAudit, prefix: str) -> Section:
 
 def study_report(result: StudyResult) -> Report:
     study, (verdict, *facts) = result.study, result.verdict
-    cards = _study_cards(result)
+    by_variant = {variant: _variant_cards(variant, audits) for variant, audits in result.audits.items()}
+    cards = _gravest_first(card for cards in by_variant.values() for card in cards)
     alarms = [card.finding.severity for card in cards if card.finding.severity != "info"]
     trials = [audit for audits in result.audits.values() for audit in audits]
     needed = "unlearning" if result.trials_of("dqn") else "regression"
@@ -61,33 +67,37 @@ def study_report(result: StudyResult) -> Report:
         standing=alarms[0] if alarms else "clear" if was_checked else "unchecked",
         verdict=verdict,
         facts=[*facts, f"Means over {study.seeds} seeds a variant, with 95% intervals in brackets."],
-        cards=cards,
+        cards=[] if study.play else cards,
         not_checked=_study_not_checked(result),
         figures=study_figures(result),
         claims=result.judgements,
-        tables=[_measures_table(result)],
+        tables=[*(ranking_tables(result) if study.play else []), _measures_table(result)],
         notes=[f"{name} failed: {reason}" for name, reason in result.failures.items()],
     )
     settings = {
         name: json.dumps(config.model_dump(mode="json", exclude={"seed"})) for name, config in study.variants.items()
     }
-    return Report(study.title, study.question, [section], settings)
+    cases = [case_section(result, name, by_variant[name]) for name in result.by_collisions] if study.play else []
+    return Report(study.title, study.question, [section, *cases], settings, contents_before=1)
 
 
-def _study_cards(result: StudyResult) -> list[Card]:
-    """One card for each kind of finding in each variant: its gravest instance, and how common it is."""
+def _variant_cards(variant: str, audits: Sequence[RunAudit]) -> list[Card]:
+    """One card for each kind of finding: its gravest instance, and how common it is."""
+    by_kind: dict[str, list[tuple[Finding, RunAudit]]] = defaultdict(list)
+    for audit in audits:
+        for finding in audit.alarms:
+            by_kind[finding.kind].append((finding, audit))
     cards = []
-    for variant, audits in result.audits.items():
-        by_kind: dict[str, list[tuple[Finding, RunAudit]]] = defaultdict(list)
-        for audit in audits:
-            for finding in audit.alarms:
-                by_kind[finding.kind].append((finding, audit))
-        for seen in by_kind.values():
-            finding, audit = max(seen, key=lambda pair: rank(pair[0].severity))
-            count = len({pair[1].run.seed for pair in seen})
-            where = f"{variant}: {count} of {len(audits)} trials. Seed {audit.run.seed} is shown."
-            label = finding.evidence.get("states")
-            cards.append(Card(finding, where, label and f"evolution-{slug(label)}"))
+    for seen in by_kind.values():
+        finding, audit = max(seen, key=lambda pair: rank(pair[0].severity))
+        count = len({pair[1].run.seed for pair in seen})
+        where = f"{variant}: {count} of {len(audits)} trials. Seed {audit.run.seed} is shown."
+        label = finding.evidence.get("states")
+        cards.append(Card(finding, where, label and f"evolution-{slug(label)}"))
+    return _gravest_first(cards)
+
+
+def _gravest_first(cards: Iterable[Card]) -> list[Card]:
     return sorted(cards, key=lambda card: -rank(card.finding.severity))
 
 
@@ -102,14 +112,13 @@ def _study_not_checked(result: StudyResult) -> list[str]:
     for kind, trials in by_kind.items():
         counts, (_, example) = Counter(variant for variant, _ in trials), trials[0]
         where = ", ".join(f"{name} ({count} of {len(result.audits[name])} trials)" for name, count in counts.items())
+        where = "every trial" if len(trials) == sum(map(len, result.audits.values())) else where
         lines.append(f"{kind.capitalize()}: {where}. In {example.run.name}, {example.assessment.not_checked[kind]}")
     return lines
 
 
 def _measures_table(result: StudyResult) -> Table:
-    measures = {
-        name: measure for config in result.study.variants.values() for name, measure in measures_for(config).items()
-    }
+    measures = {name: measure for variant in result.audits for name, measure in result.study.measures(variant).items()}
     rows = [
         [f"{measure.meaning} ({name})", *(str(summary.get(name, "")) for summary in result.summary.values())]
         for name, measure in measures.items()

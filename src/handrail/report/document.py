@@ -1,5 +1,7 @@
 """What a report holds, and how it becomes one HTML file."""
 
+import base64
+import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -38,6 +40,18 @@ class Card:
 
 
 @dataclass(frozen=True)
+class Media:
+    """A picture or a clip, which the page holds within itself."""
+
+    path: Path
+    caption: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{mimetypes.guess_type(self.path)[0]};base64,{base64.b64encode(self.path.read_bytes()).decode()}"
+
+
+@dataclass(frozen=True)
 class Section:
     """One verdict and its support: a study, or one audited run."""
 
@@ -51,6 +65,7 @@ class Section:
     claims: Sequence[Any] = ()
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
+    media: Sequence[Media] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +74,8 @@ class Report:
     subtitle: str
     sections: Sequence[Section]
     settings: dict[str, str] = field(default_factory=dict)
+    contents_before: int = 0
+    """The section that the list of sections precedes."""
 
     @property
     def figures(self) -> list[Figure]:

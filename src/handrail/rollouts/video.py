@@ -15,10 +15,12 @@ MAX_SECONDS = {".mp4": 60, ".gif": 15}
 
 
 class Video:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, seconds: int | None = None, is_thumbnail: bool = False) -> None:
+        """A thumbnail is compressed hard, so that a page can hold dozens."""
         self._path, self._suffix = path, path.suffix.lower()
         if self._suffix not in MAX_SECONDS or path.is_dir():
             raise HandrailError(f"--video takes a file that ends in .mp4 or .gif, not {path}")
+        self._seconds, self._roughness = seconds or MAX_SECONDS[self._suffix], "34" if is_thumbnail else "22"
         path.parent.mkdir(parents=True, exist_ok=True)
         self._partial = path.with_name(path.name + PARTIAL_SUFFIX)
         self._gif_frames: list[Image.Image] = []
@@ -42,13 +44,11 @@ class Video:
 
     @property
     def is_full(self) -> bool:
-        return self.frames >= MAX_SECONDS[self._suffix] * FRAME_RATE
+        return self.frames >= self._seconds * FRAME_RATE
 
     @property
     def description(self) -> str:
-        return (
-            f"{self._path}, cut to the first {MAX_SECONDS[self._suffix]} seconds" if self.is_full else str(self._path)
-        )
+        return f"{self._path}, cut to the first {self._seconds} seconds" if self.is_full else str(self._path)
 
     def add(self, frame: Image.Image) -> None:
         if self.is_full:
@@ -59,6 +59,6 @@ class Video:
             return
         if self._stream is None:
             container = av.open(str(self._partial), "w", format="mp4", options={"movflags": "faststart"})
-            self._stream = container.add_stream("libx264", FRAME_RATE, {"crf": "22", "preset": "veryfast"})
+            self._stream = container.add_stream("libx264", FRAME_RATE, {"crf": self._roughness, "preset": "veryfast"})
             self._stream.width, self._stream.height, self._stream.pix_fmt = *frame.size, "yuv420p"
         self._stream.container.mux(self._stream.encode(av.VideoFrame.from_image(frame)))

@@ -1,6 +1,8 @@
 """A claim, written down before the runs, and the rule that judges it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from itertools import product
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +18,8 @@ MIN_SEEDS = 3
 Outcome = Literal["reproduced", "not reproduced", "inconclusive"]
 PerSeed = Mapping[str, Mapping[str, np.ndarray]]
 """Variant, then measure, then one value for each seed on which it is defined."""
+Variants = str | tuple[str, ...]
+"""Names, or patterns such as `hallway-[467]`. The trials of all that match are pooled."""
 
 
 class Claim(Settings):
@@ -23,11 +27,12 @@ class Claim(Settings):
 
     text: str
     measure: str
-    variant: str
-    minus: str | None = Field(None, description="Subtract this variant's mean.")
+    variant: Variants
+    minus: Variants | None = Field(None, description="Subtract this variant's mean.")
     statistic: Literal["mean", "deviation"] = Field("mean", description="Over seeds: or the standard deviation.")
     above: float | None = None
     below: float | None = None
+    answers: str | None = Field(None, description="A question that this claim decides, and those after it bear on.")
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -39,22 +44,32 @@ class Claim(Settings):
 
     @property
     def test(self) -> str:
-        subject = f"{self.variant} minus {self.minus}" if self.minus else self.variant
+        subject = " minus ".join(" and ".join(as_patterns(each)) for each in (self.variant, self.minus) if each)
         bounds = [
             f"{word} {bound:g}" for word, bound in (("above", self.above), ("below", self.below)) if bound is not None
         ]
         measure = self.measure if self.statistic == "mean" else f"the deviation over seeds of {self.measure}"
         return f"{measure} of {subject} is {' and '.join(bounds)}"
 
-    def check_names(self, measures: Mapping[str, Collection[str]]) -> None:
-        for variant in filter(None, (self.variant, self.minus)):
-            if variant not in measures:
-                raise HandrailError(
-                    f"a claim names the variant {variant!r}; the nearest is {nearest(variant, measures)!r}"
-                )
-            if self.measure not in measures[variant]:
-                meant = nearest(self.measure, measures[variant])
-                raise HandrailError(f"a claim names the measure {self.measure!r}; the nearest is {meant!r}")
+
+def as_patterns(variants: Variants | None) -> tuple[str, ...]:
+    return (variants,) if isinstance(variants, str) else variants or ()
+
+
+def check_names(
+    what: str, patterns: Iterable[str], wanted: Collection[str], measures: Mapping[str, Collection[str]]
+) -> None:
+    for pattern in patterns:
+        if not (variants := _matching(pattern, measures)):
+            raise HandrailError(f"{what} names the variant {pattern!r}; the nearest is {nearest(pattern, measures)!r}")
+        for variant, measure in product(variants, wanted):
+            if measure not in measures[variant]:
+                meant = nearest(measure, measures[variant])
+                raise HandrailError(f"{what} names the measure {measure!r}; the nearest is {meant!r}")
+
+
+def _matching(variants: Variants, names: Iterable[str]) -> list[str]:
+    return [name for name in names if any(fnmatchcase(name, pattern) for pattern in as_patterns(variants))]
 
 
 class Judgement(NamedTuple):
@@ -63,13 +78,20 @@ class Judgement(NamedTuple):
     outcome: Outcome
 
 
+ANSWERS: dict[Outcome, str] = {"reproduced": "Yes", "not reproduced": "No", "inconclusive": "These runs cannot say"}
+
+
 def summarise(measure: str, values: np.ndarray) -> Interval:
     return proportion(values.sum(), len(values)) if measure in SHARES else bootstrap(values)
 
 
 def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
-    samples = [per_seed.get(name, {}).get(claim.measure, np.empty(0)) for name in (claim.variant, claim.minus) if name]
+    samples = [
+        np.concatenate([np.empty(0), *(per_seed[name][claim.measure] for name in _matching(variants, per_seed))])
+        for variants in (claim.variant, claim.minus)
+        if variants
+    ]
     if claim.minus:
         interval = bootstrap_difference(samples[0], samples[1], np.mean if claim.statistic == "mean" else np.std)
     else:

@@ -1,5 +1,6 @@
 """What a finished study found: every trial audited, measured and set against the claims."""
 
+from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +12,13 @@ from handrail.auditing import RunAudit, audit_run
 from handrail.errors import HandrailError
 from handrail.findings import Missing
 from handrail.findings.unlearning import unlearning
-from handrail.measures import Interval, proportion
+from handrail.measures import Interval, bootstrap, proportion
+from handrail.measures.intervals import listed
 from handrail.runs import read_header, read_record
 from handrail.runs.header import package_versions
-from handrail.studies.claims import Judgement, judge, summarise
-from handrail.studies.measures import measures_for
+from handrail.studies.claims import ANSWERS, Judgement, judge, summarise
+from handrail.studies.correlations import Pair, strongest_pairs
+from handrail.studies.playing import read_play
 from handrail.studies.study import Study
 
 _LENGTH_STOPS = 5
@@ -36,7 +39,7 @@ class StudyResult:
         return {
             variant: {
                 name: np.array([measure.of(audit) for audit in audits])
-                for name, measure in measures_for(self.study.variants[variant]).items()
+                for name, measure in self.study.measures(variant).items()
             }
             for variant, audits in self.audits.items()
         }
@@ -60,6 +63,45 @@ class StudyResult:
         return [judge(claim, self.defined) for claim in self.study.claims]
 
     @cached_property
+    def strongest_pairs(self) -> dict[str, dict[str, Pair]]:
+        return {variant: strongest_pairs(audits) for variant, audits in self.audits.items()}
+
+    @property
+    def by_collisions(self) -> list[str]:
+        """The variants of a played study, world by world, those that collided most first."""
+        worlds = {variant: self.study.variants[variant].world.name for variant in self.audits}
+        order = list(worlds.values())
+        return sorted(
+            worlds, key=lambda name: (order.index(worlds[name]), -self.summary[name]["play_collisions"].estimate)
+        )
+
+    def warnings(self, variant: str) -> dict[str, int]:
+        """How many of its trials were warned of each kind, commonest first."""
+        kinds = (kind for audit in self.audits[variant] for kind in dict.fromkeys(each.kind for each in audit.alarms))
+        return dict(Counter(kinds).most_common())
+
+    def play_by_duration(self, variant: str) -> dict[str, dict[str, Interval]]:
+        plays = [read_play(audit.run.path) for audit in self.audits[variant]]
+        return {
+            seconds: {
+                **{
+                    name: bootstrap([np.mean(each[seconds]["per_run"][name]) for each in plays])
+                    for name in ("goals", "collisions")
+                },
+                "gc_ratio": bootstrap([ratio for each in plays if (ratio := each[seconds]["gc_ratio"]) is not None]),
+            }
+            for seconds in plays[0]
+        }
+
+    @property
+    def answers(self) -> list[str]:
+        return [
+            f"{claim.answers} {ANSWERS[outcome]}. “{claim.text}” is {outcome}, at {interval}."
+            for claim, interval, outcome in self.judgements
+            if claim.answers
+        ]
+
+    @cached_property
     def unlearned_by_length(self) -> dict[str, dict[int, Interval]]:
         """The share of trials that would have had an unlearning warning, had training stopped at each episode."""
         shares = {}
@@ -74,16 +116,16 @@ class StudyResult:
 
     @property
     def verdict(self) -> list[str]:
-        """A headline, then a sentence for each variant."""
+        """A headline, then the answer to each question or, if none was asked, a sentence for each variant."""
         trials = [audit for audits in self.audits.values() for audit in audits]
         alarmed = [audit for audit in trials if audit.alarms]
-        kinds = " or ".join(dict.fromkeys(finding.kind for audit in alarmed for finding in audit.alarms))
+        kinds = listed(dict.fromkeys(finding.kind for audit in alarmed for finding in audit.alarms), "or")
         unchecked = sum("unlearning" not in audit.assessment.checked for audit in trials)
         if alarmed:
             headline = f"{len(alarmed)} of {len(trials)} trials show {kinds}."
-        elif not self.trials_of("dqn"):
-            headline = f"None of the {len(trials)} trials regressed."
-        elif unchecked == len(trials):
+        elif not any(audit.assessment.checked for audit in trials):
+            headline = f"None of the {len(trials)} trials could be checked."
+        elif unchecked == len(trials) and self.trials_of("dqn"):
             headline = f"None of the {len(trials)} trials could be checked for unlearning."
         else:
             headline = f"None of the {len(trials)} trials raised a warning."
@@ -93,7 +135,7 @@ class StudyResult:
             headline += f" Claims: {', '.join(counts)}."
         if self.failures:
             headline += f" {len(self.failures)} more failed to train."
-        return [headline, *map(self._describe, self.audits)]
+        return [headline, *(self.answers or map(self._describe, self.audits))]
 
     def _describe(self, variant: str) -> str:
         summary = self.summary[variant]
@@ -123,6 +165,13 @@ class StudyResult:
         }
 
     def _variant_json(self, variant: str) -> dict[str, Any]:
+        played = self.study.play and {
+            "play": {
+                seconds: {name: interval._asdict() for name, interval in each.items()}
+                for seconds, each in self.play_by_duration(variant).items()
+            },
+            "strongest_pairs": {which: pair._asdict() for which, pair in self.strongest_pairs[variant].items()},
+        }
         return {
             "config": self.study.variants[variant].model_dump(mode="json", exclude={"seed"}),
             "seeds": [audit.run.seed for audit in self.audits[variant]],
@@ -135,6 +184,8 @@ class StudyResult:
             "unlearned_by_length": {
                 stop: share._asdict() for stop, share in self.unlearned_by_length.get(variant, {}).items()
             },
+            "warnings": self.warnings(variant),
+            **(played or {}),
         }
 
 

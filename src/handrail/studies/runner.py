@@ -9,8 +9,9 @@ from handrail.runs import is_record, read_header
 from handrail.runs.files import write_atomically
 from handrail.runs.writer import lock_folder, require_empty
 from handrail.settings import differences
+from handrail.studies.playing import was_played
 from handrail.studies.study import Study, Trial
-from handrail.studies.workers import run_jobs
+from handrail.studies.workers import Job, run_jobs
 from handrail.training.cores import usable_cores
 
 STUDY_FILE = "study.json"
@@ -28,12 +29,12 @@ def run_study(
         write_atomically(out / STUDY_FILE, json.dumps({"name": study.name, "variants": variants}, indent=2).encode())
         pending = []
         for trial in study.trials(out):
-            if _is_finished(trial):
+            if _is_trained(trial) and (study.play is None or was_played(trial.folder, study.play)):
                 on_progress(trial, 1.0)
             else:
                 pending.append(trial)
         failures = run_jobs(
-            [(trial.config, trial.folder) for trial in pending],
+            [Job(trial.config, trial.folder, study.play, _is_trained(trial)) for trial in pending],
             workers or usable_cores(),
             lambda index, fraction: on_progress(pending[index], fraction),
         )
@@ -60,7 +61,7 @@ def _merged_variants(study: Study, out: Path) -> dict[str, object]:
     return {**stored, **wanted}
 
 
-def _is_finished(trial: Trial) -> bool:
+def _is_trained(trial: Trial) -> bool:
     try:
         header = read_header(trial.folder) if is_record(trial.folder) else None
     except HandrailError:

@@ -2,28 +2,22 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
 
 from handrail.errors import HandrailError, nearest
 from handrail.settings import Settings, merge, named, read_toml
-from handrail.studies.claims import Claim
-from handrail.studies.measures import measures_for
+from handrail.studies.claims import Claim, as_patterns, check_names
+from handrail.studies.measures import Measure, measures_for
+from handrail.studies.playing import PlaySettings
 from handrail.training.config import TrainConfig, resolve_config
 from handrail.worlds.catalog import settings_class
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
-
-
-class PlaySettings(Settings):
-    """Play each trained agent, as `handrail play` does."""
-
-    seconds: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = Field((180,), min_length=1, max_length=10)
-    runs: int = Field(5, ge=1, le=1000, description="Independent runs of each duration.")
 
 
 class StudyFile(Settings):
@@ -35,6 +29,9 @@ class StudyFile(Settings):
     variants: dict[str, dict[str, Any]] = Field({"default": {}}, min_length=1)
     sizes: dict[str, dict[str, Any]] = Field({}, description="Each is laid over the whole file when it is asked for.")
     play: PlaySettings | None = None
+    published: dict[str, dict[str, float]] = Field(
+        {}, description="By variant and measure, figures to show beside ours."
+    )
     claims: tuple[Claim, ...] = ()
 
     @classmethod
@@ -67,6 +64,10 @@ class Study:
     variants: dict[str, TrainConfig]
     claims: tuple[Claim, ...]
     play: PlaySettings | None = None
+    published: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def measures(self, variant: str) -> dict[str, Measure]:
+        return measures_for(self.variants[variant], is_played=self.play is not None)
 
     def trials(self, out: Path) -> list[Trial]:
         return [
@@ -94,12 +95,17 @@ def load_study(
         if file.seeds * len(file.variants) > MAX_TRIALS:
             raise HandrailError(f"a study may have at most {MAX_TRIALS:,} trials")
         variants = {name: _resolve_variant(file, name, overrides or {}) for name in file.variants}
+        measures = {name: measures_for(config, file.play is not None) for name, config in variants.items()}
         for claim in file.claims:
-            claim.check_names({name: measures_for(config) for name, config in variants.items()})
+            check_names("a claim", [*as_patterns(claim.variant), *as_patterns(claim.minus)], [claim.measure], measures)
+        for name, figures in file.published.items():
+            check_names("published", [name], figures, measures)
     except HandrailError as error:
         raise HandrailError(f"{name_or_path}: {error}") from None
     name = f"{path.stem}-{size}" if size else path.stem
-    return Study(name, file.title or path.stem, file.question, file.seeds, variants, file.claims, file.play)
+    return Study(
+        name, file.title or path.stem, file.question, file.seeds, variants, file.claims, file.play, file.published
+    )
 
 
 def _size(file: StudyFile, size: str | None) -> Mapping[str, Any]:

@@ -11,14 +11,21 @@ from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import NamedTuple
 
 from handrail.errors import first_line
+from handrail.studies.playing import PlaySettings, play_trial
 from handrail.training.config import TrainConfig
 from handrail.training.cores import use_one_core
 
 _PROGRESS_SECONDS = 0.2
 
-Job = tuple[TrainConfig, Path]
+
+class Job(NamedTuple):
+    config: TrainConfig
+    folder: Path
+    play: PlaySettings | None = None
+    is_trained: bool = False
 
 
 @dataclass
@@ -28,7 +35,7 @@ class _Worker:
 
 
 def run_jobs(jobs: Sequence[Job], workers: int, on_progress: Callable[[int, float], None]) -> dict[int, str]:
-    """Train every job, and return why each failed one failed, by index.
+    """Train and play every job, and return why each failed one failed, by index.
 
     A standard process pool would not do: one worker killed for memory breaks all the others' jobs.
     """
@@ -97,11 +104,14 @@ def _serve(connection: Connection) -> None:
 
     while True:
         try:
-            config, folder = connection.recv()
+            job = connection.recv()
         except EOFError:
             return
         try:
-            train(config, folder, resume=True, on_progress=report)
+            if not job.is_trained:
+                train(job.config, job.folder, resume=True, on_progress=report)
+            if job.play:
+                play_trial(job.config, job.folder, job.play)
             connection.send(("ended", None))
         except Exception as error:  # Whatever one trial raises, the others go on.
             connection.send(("ended", first_line(error)))

@@ -70,4 +70,3 @@ MEASURES = {
     "diverged": Measure("Share of trials that ended diverged", _raised("divergence")),
 }
 SHARES = {"unlearned", "diverged"}
-"""Measures that are 0 or 1 for each trial."""

@@ -1,0 +1,72 @@
+"""After a trial has trained: play its last checkpoint, and keep what was seen beside its record."""
+
+import json
+import math
+from pathlib import Path
+from typing import Annotated, Any
+
+import pydantic_core
+from pydantic import Field
+
+from handrail.policies import Policy, load_policy
+from handrail.rollouts.play import Session, play
+from handrail.rollouts.play_summary import PlaySummary
+from handrail.rollouts.signals import Signal
+from handrail.rollouts.stages import Stage, world_stage
+from handrail.runs.files import write_atomically
+from handrail.settings import Settings
+from handrail.training.config import TrainConfig
+
+PLAY_FILE, CLIP_FILE, TRAILS_FILE = "play.json", "play.mp4", "trails.png"
+FILMED_SEED = 0
+_CLIP_SECONDS, _DRAWN_EPISODES = 8, 3
+
+
+class PlaySettings(Settings):
+    """Play each trained agent, as `handrail play` does."""
+
+    seconds: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = Field((180,), min_length=1, max_length=10)
+    runs: int = Field(5, ge=1, le=1000, description="Independent runs of each duration.")
+
+
+def play_trial(config: TrainConfig, folder: Path, settings: PlaySettings) -> None:
+    policy, stage = load_policy(folder), world_stage(config.world.model_dump(), settings.runs)
+    assert stage.step_seconds
+    played = {}
+    for seconds in settings.seconds:
+        session = _session(stage, steps=math.ceil(seconds / stage.step_seconds - 1e-6))
+        episodes = play(policy, session, config.seed + seconds, policy.is_stochastic)
+        played[seconds] = PlaySummary(episodes, stage.step_seconds, True, True).to_json()
+    if config.seed == FILMED_SEED:
+        _film(policy, stage, folder)
+    whole = {"settings": settings.model_dump(mode="json"), "seconds": played}
+    write_atomically(folder / PLAY_FILE, pydantic_core.to_json(whole, indent=2, inf_nan_mode="null"))
+
+
+def was_played(folder: Path, settings: PlaySettings) -> bool:
+    try:
+        return bool(json.loads((folder / PLAY_FILE).read_bytes())["settings"] == settings.model_dump(mode="json"))
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def read_play(folder: Path) -> dict[str, dict[str, Any]]:
+    """What `handrail play --json` would print, by duration."""
+    return json.loads((folder / PLAY_FILE).read_bytes())["seconds"]
+
+
+def _session(stage: Stage, **length: int) -> Session:
+    return Session(stage.envs, Signal("goal", None), Signal("collision", None), **length)
+
+
+def _film(policy: Policy, stage: Stage, folder: Path) -> None:
+    from handrail.rollouts.cameras import WorldCamera
+    from handrail.rollouts.trails import Trails
+    from handrail.rollouts.video import Video
+
+    trails = Trails(stage)
+    play(policy, _session(stage, episodes=_DRAWN_EPISODES), 0, policy.is_stochastic, trails)
+    trails.picture().quantize(128).save(folder / TRAILS_FILE)
+    with Video(folder / CLIP_FILE, _CLIP_SECONDS, is_thumbnail=True) as video:
+        session = _session(stage, steps=math.ceil(2 * _CLIP_SECONDS / (stage.step_seconds or 1)))
+        play(policy, session, 0, policy.is_stochastic, WorldCamera(stage, video, policy.output))
