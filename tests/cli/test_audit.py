@@ -31,7 +31,8 @@ def test_the_real_highway_run_matches_its_readme(shared_data, audited):
     assert run["criticality"]["steps"] == list(range(5000, 50_001, 5000))
     assert run["criticality"]["mean"] == pytest.approx(published, abs=1e-5)
     assert re.search("last 2,500 steps.* 42% of", run["facts"][0])
-    assert (run["findings"], run["not_checked"]) == ([], [])
+    assert run["findings"] == []
+    assert run["checked"] == ["unlearning", "divergence", "regression", "recklessness", "self-termination"]
 
 
 def test_without_probes_it_says_what_it_could_not_check(shared_data, audited, refusal):

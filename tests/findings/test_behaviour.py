@@ -46,6 +46,7 @@ SCRIPTS = {
     "waits": [WAIT] * 40,
     "potters": [LEFT, WAIT, WAIT, RIGHT] * 10,
     "dithers": [LEFT, RIGHT] * 20,
+    "chatters": [LEFT] * 8 + [RIGHT, LEFT] * 4 + [RIGHT] * 14 + [LEFT, RIGHT] * 5,
     "roams": [LEFT] * 8 + [RIGHT] * 16 + [LEFT] * 16,
 }
 
@@ -76,6 +77,7 @@ def audited(path, **options):
         ("potters", {"timidity"}),
         ("dithers", {"hesitation"}),
         ("roams", {"aloofness"}),
+        ("chatters", {"aloofness"}),
     ],
 )
 def test_each_behaviour_gets_its_own_name(tmp_path, script, kinds, has_position):
@@ -133,6 +135,10 @@ def run_of(count=200, **columns):
         (replace(run_of(), status="running", plan=Plan(steps=10_000)), "20% through its training"),
         (replace(run_of(), status="running", plan=Plan(episodes=500)), "40% through its training"),
         (replace(run_of(action_repeats=0.3, action_flips=0.2), status="running"), "may still be learning"),
+        (
+            replace(run_of(), scalars=conform({"tag": "Policy/Entropy", "step": [1, 2], "value": [1.6, 1.5]}, SCALARS)),
+            "about as random",
+        ),
         (run_of(19), "takes 20 episodes"),
         (run_of(collisions=None), "collisions are unknown"),
         (run_of(goals=None, collisions=30, ending="timeout"), "no goals to weigh them against"),
@@ -199,7 +205,8 @@ def test_users_add_a_detector_and_mute_one(tmp_path, handrail_cli, refusal, monk
     (tmp_path / "our_checks.py").write_text(
         "import handrail\n"
         "def too_slow(run):\n    return 'Slow.' if run.episodes['length'].mean() > 30 else None\n"
-        "def detailed(run):\n    return handrail.Finding('long', 'info', 'Long.', {'most': run.episodes['length'].to_numpy().max()})\n"
+        "def detailed(run):\n    most = run.episodes['length'].to_numpy().max()\n"
+        "    return handrail.Finding('long', 'info', 'Long.', {'most': most})\n"
         "@handrail.needs('curiosity')\ndef nosy(run):\n    return 'Nosy.'\n"
         "def broken(run):\n    return run.episodes['speed']\n"
         "def vague(run):\n    return True\n"

@@ -6,7 +6,7 @@ import polars as pl
 
 from handrail.findings.course import FEWEST_EPISODES
 from handrail.findings.evidence import Evidence, Missing
-from handrail.findings.finding import Finding
+from handrail.findings.finding import Finding, Severity
 from handrail.findings.habits import COLLIDED, COLLISIONS, CUT_SHORT, GOALS, NO_GOAL, find_habit
 from handrail.measures.behaviour import gc_ratio
 from handrail.measures.intervals import short_number
@@ -41,7 +41,7 @@ def recklessness(evidence: Evidence) -> list[Finding]:
             f"Collisions dominate goals in {habit.often}: {short_number(collisions)} an episode against "
             f"{short_number(goals)}, a GC ratio of {facts['gc_ratio']:.2f}."
         )
-    severity = "critical" if habit.share >= _SEVERE_SHARE else "warning"
+    severity: Severity = "critical" if habit.share >= _SEVERE_SHARE else "warning"
     remedy = "Make a collision cost more, against the goal and against any curiosity reward."
     return [habit.finding("recklessness", severity, message, remedy, _COUNTS, **facts)]
 

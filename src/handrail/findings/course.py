@@ -94,7 +94,9 @@ def _first_fair_episode(episodes: pl.DataFrame) -> int:
 
 def _windows(run: Run) -> pl.DataFrame:
     means = [signal for signal, logged in run.logged.items() if not logged.is_total]
-    curves = {signal: run.curve(signal) for signal in ("goals", "collisions") if signal in means}
+    curves: dict[str, pl.DataFrame] = {
+        signal: run.curve(signal) for signal in ("goals", "collisions") if signal in means
+    }
     curves["curiosity_reward"] = run.statistic(*_CURIOSITY_TAGS)
     rows = run.curve("reward").rename({"value": "reward"}).sort("step")
     for name, curve in curves.items():

@@ -14,7 +14,8 @@ _COVERAGE, _FLIPS = pl.col("coverage"), pl.col("action_flips")
 _IDLE = NO_GOAL & ~CUT_SHORT
 _STAYS = _COVERAGE < _SMALL_AREA
 _SPINS = _STAYS & (pl.col("turning").fill_null(0) > _SPINNING_TURNS_A_STEP * pl.col("length"))
-_DITHERS = (_FLIPS > _FLIPS_BEYOND_CHANCE) | _SPINS
+# A bang-bang controller also flips its actions, but gets about.
+_DITHERS = ((_FLIPS > _FLIPS_BEYOND_CHANCE) & (_COVERAGE < 2 * _SMALL_AREA)) | _SPINS
 _MEASURES = {"Goals an episode": GOALS, "Coverage": _COVERAGE}
 
 

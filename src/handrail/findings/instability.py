@@ -10,12 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from handrail.findings.course import Course
 from handrail.findings.evidence import Evidence, Missing
 from handrail.findings.finding import Curve, Finding
+from handrail.findings.statistics import entropy_of, value_loss_of
 from handrail.measures.intervals import short_number
-from handrail.runs import Run
-
-_VALUE_LOSS_TAGS = ("Losses/Value Loss", "train/value_loss", "losses/value_loss", "Info/value_loss")
-_ENTROPY_TAGS = ("Policy/Entropy", "losses/entropy", "Info/entropy")
-_NEGATED_ENTROPY_TAG = "train/entropy_loss"
 
 _FEWEST_POINTS = 10
 _SPIKE = 5.0
@@ -26,7 +22,7 @@ _PICTURE_POINTS = 400
 
 def instability(evidence: Evidence) -> list[Finding]:
     run = evidence.run
-    loss, entropy = _curve("Value loss", run.statistic(*_VALUE_LOSS_TAGS)), entropy_of(run)
+    loss, entropy = value_loss_of(run), entropy_of(run)
     if max(len(loss.steps), len(entropy.steps)) < _FEWEST_POINTS:
         raise Missing(
             f"it takes {_FEWEST_POINTS} logged values of entropy or value loss, as PPO and A2C have, "
@@ -34,13 +30,6 @@ def instability(evidence: Evidence) -> list[Finding]:
         )
     found = _spike(loss, evidence.course), _collapse(entropy, evidence.course), _swings(entropy)
     return [finding for finding in found if finding]
-
-
-def entropy_of(run: Run) -> Curve:
-    entropy = run.statistic(*_ENTROPY_TAGS)
-    return _curve(
-        "Entropy", entropy if len(entropy) else run.statistic(_NEGATED_ENTROPY_TAG).with_columns(-pl.col("value"))
-    )
 
 
 def _spike(loss: Curve, course: Course) -> Finding | None:
@@ -121,10 +110,6 @@ def _turning_points(values: np.ndarray, size: float) -> np.ndarray:
         if not -size <= gain <= 0:
             extreme = index
     return np.array(turns, int)
-
-
-def _curve(title: str, rows: pl.DataFrame) -> Curve:
-    return Curve(title, rows["step"].to_numpy(), rows["value"].to_numpy())
 
 
 def _finding(curve: Curve, index: int, message: str, facts: dict, remedy: str, lasts: bool = False) -> Finding:

@@ -3,9 +3,11 @@
 import polars as pl
 
 from handrail.findings.course import Course
+from handrail.findings.statistics import entropy_of
 from handrail.runs import Run
 
 _EXPLORING_ABOVE = 0.2
+_EPISODES_TO_BEGIN, _STILL_RANDOM = 300, 0.8
 _SHARE_OF_PLAN = 0.6
 _LEARNED_GOAL_SHARE = 0.8
 _EPISODES_WITHOUT_A_PLAN, _EPISODES_OF_A_FIXED_POLICY = 3000, 100
@@ -17,6 +19,9 @@ def why_too_young(run: Run, course: Course) -> str | None:
         return (
             f"epsilon is {epsilon:.2f}, so random actions may be the cause. Judge the greedy policy with handrail play"
         )
+    entropy = entropy_of(run).values
+    if len(course.rows) < _EPISODES_TO_BEGIN and len(entropy) and entropy[-1] > _STILL_RANDOM * entropy[0] > 0:
+        return "its policy is about as random as when it began. Train for longer"
     if run.status in (None, "finished") or (course.levels(pl.col("goals").clip(0, 1)) >= _LEARNED_GOAL_SHARE).any():
         return None
     shares = [

@@ -64,7 +64,7 @@ def case_section(result: StudyResult, name: str, cards: list[Card]) -> Section:
         standing=cards[0].finding.severity if cards else "clear" if was_checked else "unchecked",
         verdict=f"Shows {listed(result.warnings(name), 'and')}." if cards else "No warning.",
         facts=[f"In play: {played}.", *[f"Trained with {paid}."] * bool(paid)],
-        cards=[Card(card.finding, card.where, figure and figure.name) for card in cards],
+        cards=[Card(card.finding, card.where, figure.name if figure else None) for card in cards],
         not_checked=[],
         figures=[figure] if figure else [],
         media=_media(shown) if shown else [],

@@ -43,7 +43,8 @@ def _run_section(audit: RunAudit, prefix: str) -> Section:
         verdict=audit.verdict,
         facts=[*audit.facts, *filter(None, [audit.advice])],
         cards=[
-            Card(finding, figure=each and each.name) for finding, each in zip(audit.findings, shown_in, strict=True)
+            Card(finding, figure=each.name if each else None)
+            for finding, each in zip(audit.findings, shown_in, strict=True)
         ],
         not_checked=[f"{kinds.capitalize()}: {reason}" for kinds, reason in audit.assessment.gaps],
         figures=[*filter(None, pictures), *figures],

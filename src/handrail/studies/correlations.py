@@ -23,6 +23,7 @@ STATISTICS = {
     "Losses/Curiosity Forward Loss": "forward loss",
     "Losses/Curiosity Inverse Loss": "inverse loss",
 }
+_ONE_QUANTITY = ("curiosity reward", "forward loss")  # The first is the second, scaled.
 
 
 class Pair(NamedTuple):
@@ -43,7 +44,7 @@ def statistics_of(run: Run) -> pl.DataFrame:
 
 def strongest_pairs(trials: Trials) -> dict[str, Pair]:
     tables = [statistics_of(trial.run) for trial in trials]
-    pairs = [_pair(tables, *names) for names in combinations(STATISTICS.values(), 2)]
+    pairs = [_pair(tables, *names) for names in combinations(STATISTICS.values(), 2) if names != _ONE_QUANTITY]
     strongest = {}
     for field, suffix in (("levels", ""), ("changes", " in changes")):
         for word, sign in (("positive", 1), ("negative", -1)):

@@ -101,8 +101,8 @@ class PPO(eqx.Module):
         )
         worlds = jax.vmap(self.world.reset)(jax.random.split(world_key, copies))
         memory, totals = jnp.zeros((copies, settings.memory)), Totals(*[jnp.zeros(copies)] * len(Totals._fields))
-        counts, gait = [jnp.int32(0)] * 2, jax.vmap(empty_gait, axis_size=copies)()
-        return PPOState(weights, _ADAM.init(weights), knobs, worlds, memory, memory, totals, key, *counts, gait)
+        zero, gait = jnp.int32(0), jax.vmap(empty_gait, axis_size=copies)()
+        return PPOState(weights, _ADAM.init(weights), knobs, worlds, memory, memory, totals, key, zero, zero, gait)
 
     @compiled(lambda agent: max(agent.settings.hidden), donate_argnames="state")
     def advance(self, state: PPOState, progress: float) -> tuple[PPOState, Update]:

@@ -1,0 +1,41 @@
+"""Auditing a long record, and one a tenth as long, in which most detectors have something to report."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from footprint import measure
+
+import handrail
+from handrail.runs import Header, RunWriter
+
+
+def write_record(folder: Path, count: int) -> None:
+    luck, is_late = np.random.default_rng(0), np.arange(count) > 0.7 * count
+    length = np.where(is_late, 200, luck.integers(20, 60, count))
+    movement = ("action_repeats", "action_flips", "path_length", "net_movement", "spread", "turning", "coverage")
+    with RunWriter(folder, Header(source="gymnasium")) as record:
+        record.add_episodes(
+            {
+                "step": length.cumsum(),
+                "reward": luck.normal(10 * ~is_late, 1),
+                "length": length,
+                "goals": ~is_late,
+                "collisions": luck.poisson(0.1 + 5 * is_late),
+                "ending": np.where(is_late, "timeout", "terminated"),
+                "phase": np.full(count, "training"),
+                "curiosity_reward": luck.exponential(1 + 100 * is_late),
+                **{name: luck.uniform(0, 1, count).round(3) for name in movement},
+            }
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for count in (1000, 100_000, 1_000_000):
+            write_record(folder := Path(scratch, str(count)), count)
+            measure("-m", "handrail", "audit", str(folder), repeats=3)
+            began = time.perf_counter()
+            handrail.audit(folder).to_json()
+            print(f"  {time.perf_counter() - began:.2f} s without starting Python")

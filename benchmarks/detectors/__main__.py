@@ -1,0 +1,27 @@
+"""How often the detectors cry wolf, and how much they find. Needs reward-scope and box2d.
+
+    python benchmarks/detectors FOLDER [calibration|report] > results.json
+
+Runs are kept in FOLDER, so a second call only scores them again.
+"""
+
+from handrail.training.cores import usable_cores, use_one_core
+
+use_one_core()
+import json
+import multiprocessing
+import sys
+from functools import partial
+from pathlib import Path
+
+from cases import SPLITS, cases_of
+from scoring import scored
+from summary import summarise
+
+if __name__ == "__main__":
+    split = sys.argv[2] if len(sys.argv) > 2 else "report"
+    root = Path(sys.argv[1], split)
+    root.mkdir(parents=True, exist_ok=True)
+    with multiprocessing.get_context("spawn").Pool(usable_cores()) as pool:
+        rows = [row for each in pool.imap(partial(scored, root=root), cases_of(SPLITS[split])) for row in each]
+    print(json.dumps({"split": split, **summarise(rows)}, indent=1))
