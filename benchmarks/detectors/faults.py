@@ -1,4 +1,4 @@
-"""Faults of learning, planted in the evidence of real healthy runs from 60% of the way on."""
+"""Faults of learning, planted in the evidence of real healthy runs from 70% of the way on."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,22 +7,26 @@ import numpy as np
 import polars as pl
 
 from handrail.findings import Evidence
+from handrail.findings.statistics import entropy_of
 
 Planted = tuple[str, int, Evidence]
 """The kind, the step at which it begins, and the evidence."""
 
 
 def planted_in(evidence: Evidence, seed: int) -> Iterator[Planted]:
-    luck, onset = np.random.default_rng(seed), evidence.run.last_step * 6 // 10
+    luck, onset = np.random.default_rng(seed), evidence.run.last_step * 7 // 10
     if evidence.values is not None and evidence.values.are_q_values:
         for kept in (0.6, 0.4, 0.1):
             yield "unlearning", onset, _unlearn(evidence, onset, kept, luck)
         for factor in (10, 1000, np.nan):
             yield "divergence", onset, _diverge(evidence, onset, factor, luck)
     elif evidence.values is not None:
+        entropy = entropy_of(evidence.until(onset).run).values
+        has_entropy_to_lose = entropy[-1] > entropy[0] / 4
         for spike, left, swing in ((8, 0.15, 0.2), (30, 0.05, 0.3), (200, 0.01, 0.45)):
             yield "instability", onset, _rewrite(evidence, "(?i)value.loss", onset, _spiked, spike, luck)
-            yield "instability", onset, _rewrite(evidence, "(?i)entropy", onset, _collapsed, left, luck)
+            if has_entropy_to_lose:
+                yield "instability", onset, _rewrite(evidence, "(?i)entropy", onset, _collapsed, left, luck)
             yield "instability", onset, _rewrite(evidence, "(?i)entropy", onset, _swinging, swing, luck)
 
 
@@ -31,11 +35,12 @@ def _noise(luck: np.random.Generator, *shape: int) -> np.ndarray:
 
 
 def _unlearn(evidence: Evidence, onset: int, kept: float, luck: np.random.Generator) -> Evidence:
-    """On the probes, each action's shortfall from the best shrinks to the share `kept`."""
+    """On the probes, each action's shortfall from the best shrinks to the share `kept` of what it then was."""
     values = evidence.values
-    share = np.where(values.steps >= onset, kept * _noise(luck, len(values.steps)), 1)[:, None, None]
-    best = values.scores.max(axis=2, keepdims=True)
-    return replace(evidence, values=replace(values, scores=best - share * (best - values.scores)))
+    is_late, best = values.steps >= onset, values.scores.max(axis=2, keepdims=True)
+    shortfall = np.median((best - values.scores)[~is_late][-3:], axis=0) * kept * _noise(luck, len(is_late), 1, 1)
+    scores = np.where(is_late[:, None, None], best - shortfall, values.scores)
+    return replace(evidence, values=replace(values, scores=scores))
 
 
 def _diverge(evidence: Evidence, onset: int, factor: float, luck: np.random.Generator) -> Evidence:

@@ -61,7 +61,10 @@ def _alarms(checks: list[tuple[int, Evidence]], detectors) -> dict:
 
 def _gc_alarms(checks: list[tuple[int, Evidence]]) -> dict:
     low = [evidence for _, evidence in checks if _recent_gc(evidence) < GC_BELOW]
-    return {"gc": bool(low), "gc_when_grown": any(not why_too_young(each.run, each.course) for each in low)}
+    return {
+        "gc": bool(low),
+        "gc_when_grown": any(not why_too_young(each.run, each.course, COLLISIONS > GOALS) for each in low),
+    }
 
 
 def _recent_gc(evidence: Evidence) -> float:

@@ -275,3 +275,10 @@ def test_no_degenerate_run_crashes_a_detector(count, cycles, status):
     ]
     assessment = assess(Evidence(replace(run, scalars=pl.concat(logs), status=status)))
     assert sorted([*assessment.checked, *assessment.not_checked]) == sorted(each.kind for each in DETECTORS)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_streaks_of_luck_are_no_regression_at_any_check(seed):
+    goals = np.random.default_rng(seed).random(100) < 0.5
+    evidence = Evidence(run_of(100, goals=goals, reward=goals * 1.0, collisions=0))
+    assert not any(warned(assess(evidence.until(step), DETECTORS[2:3])) for step in range(200, 1001, 20))

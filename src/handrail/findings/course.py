@@ -13,6 +13,7 @@ from handrail.runs.tables import EPISODES, conform
 
 FEWEST_EPISODES = 20
 _RECENT_SHARE, _EARLIER_STRETCHES = 0.1, 3
+_WAVES, _MOST_WORLDS = 3, 64
 _STANDARD_ERRORS = 2.0
 _PICTURE_POINTS = 60
 _BEHAVIOUR = dict.fromkeys(("action_repeats", "action_flips", "coverage", "turning"), pl.Float64)
@@ -41,11 +42,23 @@ class Course:
         return self.rows[column].count() > 0
 
     @cached_property
+    def fair_sample(self) -> int:
+        """The fewest episodes whose mean can be trusted, where parallel worlds time out together in waves.
+
+        The steps of unfinished episodes pile up before a wave, and so show how many worlds there are.
+        """
+        length = self.rows["length"].fill_null(0).to_numpy()
+        unfinished = self.rows["step"].to_numpy() - length.cumsum()
+        worlds = round(np.ptp(unfinished) / length.max()) if length.any() else 0
+        # A log that leaves episodes out looks like ever more worlds, and never drains.
+        return _WAVES * worlds if worlds and (np.diff(unfinished) < 0).any() and worlds <= _MOST_WORLDS else 0
+
+    @cached_property
     def recent(self) -> pl.DataFrame:
         """The last tenth of the steps; but at least 20 rows, and at most half of them."""
         steps = self.rows["step"]
         count = int((steps > steps[-1] - _RECENT_SHARE * (steps[-1] - steps[0])).sum())
-        return self.rows.tail(min(max(count, FEWEST_EPISODES), len(steps) // 2))
+        return self.rows.tail(min(max(count, FEWEST_EPISODES, self.fair_sample), len(steps) // 2))
 
     @cached_property
     def earlier(self) -> pl.DataFrame:
@@ -62,7 +75,8 @@ class Course:
 
     def levels(self, measure: pl.Expr) -> pl.Series:
         """Its moving mean, over as many rows as are recent."""
-        return self.rows.select(measure.cast(pl.Float64).rolling_mean(len(self.recent))).to_series().drop_nulls()
+        window = max(len(self.recent), self.fair_sample)
+        return self.rows.select(measure.cast(pl.Float64).rolling_mean(window)).to_series().drop_nulls()
 
     def onset(self, flag: pl.Expr) -> int:
         """The step from which the flag has been up more than half as often as it is now."""

@@ -57,7 +57,7 @@ def find_habit(evidence: Evidence, flag: pl.Expr, counts_reward: bool = True) ->
     flag = flag.fill_null(False)
     if (share := course.level(flag)) < HABITUAL_SHARE:
         return None
-    if reason := why_too_young(evidence.run, course):
+    if reason := why_too_young(evidence.run, course, flag):
         raise Missing(f"the agent is too young to judge: {reason}")
 
     is_fading = course.is_rising(~flag, _REAL_CHANGE) or course.is_rising(~NO_GOAL, _REAL_CHANGE)

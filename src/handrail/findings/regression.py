@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from handrail.findings.evidence import Evidence
+from handrail.findings.evidence import Evidence, Missing
 from handrail.findings.finding import Curve, Finding
 from handrail.measures import moving_mean
 from handrail.measures.curves import MIN_SETTLING_EPISODES
@@ -34,9 +34,17 @@ def regression(evidence: Evidence) -> list[Finding]:
         if findings or len(evidence.run.curve("reward")) < MIN_SETTLING_EPISODES:
             return findings
     evidence.reward_curve(at_least=MIN_SETTLING_EPISODES)
+    fewest = max(_FEWEST_IN_A_LEVEL, evidence.course.fair_sample)
+    needed = max(MIN_SETTLING_EPISODES, 2 * fewest + 1)
+    if (count := evidence.course.rows["reward"].count()) < needed:
+        if evaluations:
+            return []
+        raise Missing(
+            f"with parallel worlds it takes {needed} episodes after the first few, and there are {count}. Train for longer"
+        )
     for name, measure in _MEASURES.items():
         curve = evidence.course.rows.select("step", value=measure).drop_nulls()
-        if len(curve) >= MIN_SETTLING_EPISODES and (findings := _judge(_training_levels(curve), name)):
+        if len(curve) >= needed and (findings := _judge(_training_levels(curve, fewest), name)):
             return findings
     return []
 
@@ -49,13 +57,15 @@ def _evaluation_levels(episodes: pl.DataFrame) -> Levels | None:
     return Levels(steps, means, errors, overlap=1) if len(levels) >= _FEWEST_EVALUATIONS else None
 
 
-def _training_levels(curve: pl.DataFrame) -> Levels:
+def _training_levels(curve: pl.DataFrame, fewest: int) -> Levels:
     """Each level is a mean of as many values as the last tenth of the steps has."""
     steps, rewards = curve["step"].to_numpy(), curve["value"].to_numpy()
     in_last_tenth = np.count_nonzero(steps > steps[-1] - (steps[-1] - steps[0]) / 10)
-    span = int(np.clip(in_last_tenth, _FEWEST_IN_A_LEVEL, len(rewards) // 4))
+    span = max(fewest, min(int(in_last_tenth), len(rewards) // 4))
     # From neighbours' differences, so that a fall is not mistaken for noise.
-    variances = np.maximum(moving_mean(np.diff(rewards) ** 2 / 2, span - 1)[span - 2 :], 0)
+    squares = np.diff(rewards) ** 2 / 2
+    # A lucky streak looks free of noise, so a short stretch is taken to have at least the run's usual noise.
+    variances = np.maximum(moving_mean(squares, span - 1)[span - 2 :], squares.mean() * (span < MIN_SETTLING_EPISODES))
     return Levels(steps[span - 1 :], moving_mean(rewards, span)[span - 1 :], np.sqrt(variances / span), span)
 
 

@@ -14,7 +14,8 @@ _EPISODES_WITHOUT_A_PLAN, _EPISODES_OF_A_FIXED_POLICY = 3000, 100
 _SAME_WITHIN = 0.1
 
 
-def why_too_young(run: Run, course: Course) -> str | None:
+def why_too_young(run: Run, course: Course, misbehaves: pl.Expr) -> str | None:
+    """An agent that once did the task, without this misbehaviour, is not young any more."""
     if (epsilon := course.level(pl.col("epsilon"))) > _EXPLORING_ABOVE:
         return (
             f"epsilon is {epsilon:.2f}, so random actions may be the cause. Judge the greedy policy with handrail play"
@@ -22,7 +23,10 @@ def why_too_young(run: Run, course: Course) -> str | None:
     entropy = entropy_of(run).values
     if len(course.rows) < _EPISODES_TO_BEGIN and len(entropy) and entropy[-1] > _STILL_RANDOM * entropy[0] > 0:
         return "its policy is about as random as when it began. Train for longer"
-    if run.status in (None, "finished") or (course.levels(pl.col("goals").clip(0, 1)) >= _LEARNED_GOAL_SHARE).any():
+    if (
+        run.status in (None, "finished")
+        or (course.levels(pl.col("goals").clip(0, 1) * ~misbehaves) >= _LEARNED_GOAL_SHARE).any()
+    ):
         return None
     shares = [
         done / planned
