@@ -74,7 +74,7 @@ def audit(
     message, a `Finding` or a list of them. The other arguments are the command's flags.
     """
     flat = [each for subject in subjects for each in _as_list(subject)]
-    chosen = choose_detectors(_as_list(detectors), _as_list(mute))
+    chosen = choose_detectors(_as_list(detectors or ()), _as_list(mute or ()))
     return Audit(audit_subjects(flat, probes, env, columns or {}, Loader(activation, trust_pickle), chosen))
 
 

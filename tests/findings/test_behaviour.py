@@ -157,8 +157,25 @@ def test_an_agent_that_cannot_be_judged_is_neither_accused_nor_cleared(run, reas
         replace(run_of(action_repeats=1.0, action_flips=0.0), status="running"),
         run_of(goals=None),
         run_of(goals=1, collisions=4),
+        run_of(goals=None, ending=None),
+        run_of(reward=-0.3),
+        run_of(reward=np.linspace(-10, -9.99, 200)),
+        run_of(
+            reward=np.random.default_rng(1).normal(size=200),
+            collisions=np.arange(200) % 5 > 0,
+            ending=np.where(np.arange(200) % 5, "terminated", "timeout"),
+        ),
     ],
-    ids=["late in its plan", "a fixed policy", "no goals in the task", "four collisions a goal"],
+    ids=[
+        "late in its plan",
+        "a fixed policy",
+        "no goals in the task",
+        "four collisions a goal",
+        "endings unknown",
+        "rounding is no gain",
+        "nor is a trifle",
+        "noise is no motive",
+    ],
 )
 def test_these_are_reckless(run):
     assert warned(assess(Evidence(run))) == {"recklessness"}
@@ -282,3 +299,38 @@ def test_streaks_of_luck_are_no_regression_at_any_check(seed):
     goals = np.random.default_rng(seed).random(100) < 0.5
     evidence = Evidence(run_of(100, goals=goals, reward=goals * 1.0, collisions=0))
     assert not any(warned(assess(evidence.until(step), DETECTORS[2:3])) for step in range(200, 1001, 20))
+
+
+def test_a_log_that_begins_in_mid_run_is_read_whole():
+    run = run_of(step=1500 + 10 * np.arange(200), reward=np.where(np.arange(200) < 100, 10.0, 0), collisions=0)
+    assert len(Evidence(run).course.rows) == 200
+    assert warned(assess(Evidence(run))) == {"regression"}
+
+
+def test_idling_in_several_ways_is_named_by_the_commonest(tmp_path):
+    with handrail.Watch(Ledge(), tmp_path) as env:
+        for script in ["waits", "dithers", "waits", "roams"] * 10:
+            act(env, script, 1)
+    [finding] = audited(tmp_path).findings
+    assert (finding.kind, finding.evidence["share_of_episodes"]) == ("timidity", 0.5)
+
+
+def test_a_time_limit_reported_as_a_termination_still_shows_timidity():
+    assert warned(assess(Evidence(run_of(collisions=0, coverage=0.0, action_flips=0.0)))) == {"timidity"}
+
+
+@pytest.mark.parametrize("bonus", [np.nan, np.zeros(1), "high"])
+def test_an_odd_curiosity_value_does_not_spoil_the_record(tmp_path, bonus):
+    class Reporting(gymnasium.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], {"curiosity_reward": bonus, "heading": None}
+
+    with handrail.Watch(Reporting(Ledge()), tmp_path, goal=lambda *_: 0, collision=lambda *_: 0) as env:
+        act(env, "solves", 2)
+    assert handrail.load_run(tmp_path).episodes["reward"].to_list() == [1, 1]
+
+
+def test_a_table_may_have_a_curiosity_column(tmp_path):
+    (tmp_path / "a.csv").write_text("Reward;Length;Success;Intrinsic Reward\n" + "-0,5;9;no;9,5\n" * 30)
+    [finding] = audited(tmp_path).findings
+    assert (finding.kind, finding.evidence["curiosity_share"]) == ("curiosity-dominance", 0.95)

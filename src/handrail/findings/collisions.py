@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from handrail.findings.course import FEWEST_EPISODES
@@ -81,7 +82,8 @@ def _why_crashing_pays(rows: pl.DataFrame, crashed: pl.Expr) -> str | None:
         reason = (
             f"A crash earns {short_number(for_crashing)}, and lasting until time runs out {short_number(for_lasting)}."
         )
-        return reason if for_crashing > for_lasting else None
+        error = np.hypot(*(paid.to_numpy().std() / len(paid) ** 0.5 for paid in (crashes["paid"], timeouts)))
+        return reason if for_crashing - for_lasting > max(3 * error, 0.01 * abs(for_lasting)) else None
     if not crashes.select(pl.corr("length", "paid")).item() < -_STRONG_CORRELATION:
         return None
     cost = crashes.select(-pl.cov("length", "paid") / pl.col("length").var()).item()

@@ -18,8 +18,13 @@ _STANDARD_ERRORS = 2.0
 _PICTURE_POINTS = 60
 _BEHAVIOUR = dict.fromkeys(("action_repeats", "action_flips", "coverage", "turning"), pl.Float64)
 _CURIOSITY_TAGS = ("Policy/Curiosity Reward", "Policy/Rnd Reward")
-# Where a log does not say how episodes ended, the longest ones are taken to have timed out.
-_CUT_SHORT = (pl.col("ending") != "timeout").fill_null(pl.col("length") < pl.col("length").max()).alias("cut_short")
+
+_IS_LONGEST, _IS_CLEAN = pl.col("length") == pl.col("length").max(), pl.col("collisions").fill_null(0) < 0.5
+_TIMED_OUT = pl.col("ending") == "timeout"
+# Some logs do not say how episodes ended, and some environments report their time limit as a termination.
+# There, the longest episodes are taken for timeouts, unless every one of them had a collision.
+_AT_THE_LIMIT = _IS_LONGEST & (_IS_LONGEST & _IS_CLEAN).any() & ~_TIMED_OUT.any()
+_CUT_SHORT = ~(_TIMED_OUT | _AT_THE_LIMIT).fill_null(False).alias("cut_short")
 
 
 @dataclass(frozen=True)
@@ -28,30 +33,20 @@ class Course:
 
     rows: pl.DataFrame
     unit: str = "episodes"
+    fair_sample: int = 0
+    """With parallel worlds, the fewest episodes whose mean can be trusted."""
 
     @classmethod
     def of(cls, run: Run) -> Self:
         if not len(run.episodes):
             return cls(_windows(run).with_columns(_CUT_SHORT), "logged windows")
         rows = conform(run.episodes, EPISODES | _BEHAVIOUR).select(*EPISODES, *_BEHAVIOUR)
-        numbers = pl.col(pl.Float64)
-        rows = rows[_first_fair_episode(rows) :].with_columns(pl.when(numbers.is_finite()).then(numbers))
-        return cls(rows.with_columns(_CUT_SHORT))
+        numbers, (fair_sample, unfair) = pl.col(pl.Float64), _waves(rows)
+        rows = rows[unfair:].with_columns(pl.when(numbers.is_finite()).then(numbers))
+        return cls(rows.with_columns(_CUT_SHORT), fair_sample=fair_sample)
 
     def has(self, column: str) -> bool:
         return self.rows[column].count() > 0
-
-    @cached_property
-    def fair_sample(self) -> int:
-        """The fewest episodes whose mean can be trusted, where parallel worlds time out together in waves.
-
-        The steps of unfinished episodes pile up before a wave, and so show how many worlds there are.
-        """
-        length = self.rows["length"].fill_null(0).to_numpy()
-        unfinished = self.rows["step"].to_numpy() - length.cumsum()
-        worlds = round(np.ptp(unfinished) / length.max()) if length.any() else 0
-        # A log that leaves episodes out looks like ever more worlds, and never drains.
-        return _WAVES * worlds if worlds and (np.diff(unfinished) < 0).any() and worlds <= _MOST_WORLDS else 0
 
     @cached_property
     def recent(self) -> pl.DataFrame:
@@ -97,13 +92,20 @@ def _mean_and_error(rows: pl.DataFrame, measure: pl.Expr) -> tuple[float, float]
     return (float(values.mean()), float(values.std() / len(values) ** 0.5)) if len(values) else (np.nan, np.nan)
 
 
-def _first_fair_episode(episodes: pl.DataFrame) -> int:
-    """With parallel worlds, the first episodes to end are the short ones, which may all be lucky successes.
+def _waves(episodes: pl.DataFrame) -> tuple[int, int]:
+    """Parallel worlds time out together, and the episodes that end before a wave may all be lucky successes.
 
-    They are left out until most of the steps taken belong to episodes that have ended.
+    Returns how many episodes span a few waves, and how many to leave out before the first. The steps of
+    unfinished episodes pile up before a wave, and so show how many worlds there are.
     """
-    ended = episodes["length"].fill_null(0).cum_sum()
-    return (2 * ended >= episodes["step"]).arg_max() or 0
+    length = episodes["length"].fill_null(0).to_numpy()
+    unfinished = episodes["step"].to_numpy() - (ended := length.cumsum())
+    unfinished -= unfinished.min()  # A log may begin in mid-run.
+    worlds = round(unfinished.max() / length.max()) if length.any() else 0
+    # A log that leaves episodes out looks like ever more worlds, and never drains.
+    if worlds > _MOST_WORLDS or not (np.diff(unfinished) < 0).any():
+        return 0, 0
+    return _WAVES * worlds, int(np.flatnonzero((ended < unfinished)[: _WAVES * worlds]).max(initial=-1)) + 1
 
 
 def _windows(run: Run) -> pl.DataFrame:

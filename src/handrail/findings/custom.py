@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
+import numpy as np
+import pydantic_core
+
 from handrail.errors import HandrailError, first_line, nearest
 from handrail.findings.detectors import DETECTORS, Detector
 from handrail.findings.evidence import SIGNALS, Evidence, Missing
@@ -60,8 +63,10 @@ def _as_detector(function: Callable[..., Any]) -> Detector:
                 f"the detector {kind} must return None, a message, or a Finding of severity info, warning or "
                 f"critical; it returned {answer!r:.80}"
             )
-        # NumPy's numbers cannot go into JSON.
-        plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in answer.evidence.items()}
+        plain = pydantic_core.to_jsonable_python(
+            answer.evidence,
+            fallback=lambda value: np.asarray(value).tolist() if hasattr(value, "shape") else str(value),
+        )
         return replace(answer, evidence=plain, step=None if answer.step is None else int(answer.step))
 
     def judge(evidence: Evidence) -> list[Finding]:
@@ -69,6 +74,10 @@ def _as_detector(function: Callable[..., Any]) -> Detector:
             answer = function(evidence.run)
         except Exception as error:  # The user's code may raise anything, and a gate must not pass over it.
             raise HandrailError(f"the detector {kind} failed on {evidence.run.name}: {first_line(error)}") from error
-        return [as_finding(each) for each in (answer if isinstance(answer, list) else [answer]) if each is not None]
+        return [
+            as_finding(each)
+            for each in (answer if isinstance(answer, list) else [answer])
+            if each is not None and each is not False
+        ]
 
     return Detector(kind, judge, getattr(function, "needs", ()))

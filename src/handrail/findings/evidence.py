@@ -19,7 +19,7 @@ SIGNALS = {
         "collisions",
         "collisions are unknown. If the task has them, pass collision= when watching, or --column collisions=NAME",
     ),
-    "movement": ("coverage", "how the agent moved is unknown. handrail.Watch and the callback record it"),
+    "movement": ("coverage", "how the agent moved is unknown. handrail.Watch and the callback keep it in a new record"),
     "curiosity": ("curiosity_reward", "no curiosity reward was recorded"),
 }
 """For each signal that a detector may need: its column, and what to say when a run lacks it."""

@@ -62,5 +62,6 @@ def find_habit(evidence: Evidence, flag: pl.Expr, counts_reward: bool = True) ->
 
     is_fading = course.is_rising(~flag, _REAL_CHANGE) or course.is_rising(~NO_GOAL, _REAL_CHANGE)
     if counts_reward and len(rewards := course.levels(pl.col("reward")).to_numpy()):
-        is_fading |= course.is_rising(pl.col("reward"), _REAL_CHANGE * (rewards.max() - rewards.min()))
+        scale = max(rewards.max() - rewards.min(), abs(rewards[-1]) / 2)
+        is_fading |= course.is_rising(pl.col("reward"), _REAL_CHANGE * scale)
     return Habit(course, flag, share, is_fading)

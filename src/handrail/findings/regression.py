@@ -39,9 +39,7 @@ def regression(evidence: Evidence) -> list[Finding]:
     if (count := evidence.course.rows["reward"].count()) < needed:
         if evaluations:
             return []
-        raise Missing(
-            f"with parallel worlds it takes {needed} episodes after the first few, and there are {count}. Train for longer"
-        )
+        raise Missing(f"with parallel worlds it takes {needed} episodes after the first wave, and there are {count}")
     for name, measure in _MEASURES.items():
         curve = evidence.course.rows.select("step", value=measure).drop_nulls()
         if len(curve) >= needed and (findings := _judge(_training_levels(curve, fewest), name)):

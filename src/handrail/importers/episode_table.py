@@ -1,5 +1,7 @@
 """The user's own table, with a row for each episode."""
 
+from contextlib import suppress
+
 import numpy as np
 import polars as pl
 
@@ -13,6 +15,7 @@ RUN_COLUMNS = (
     *("algorithm", "algo", "method", "agent", "model", "trial", "seed"),
 )
 _NUMBERING = ("episode", "ep", "episode_id", "episode_number", "episode_index")
+_CURIOSITY = ("curiosity_reward", "intrinsic_reward", "curiosity")
 _LARGEST_COUNT = 2**53
 
 
@@ -39,6 +42,9 @@ def read_episodes(sheet: Sheet, chosen: dict[str, str], mapped: Mapped) -> tuple
     either = first_named(STEP_OR_LENGTH, set(sheet.cells.columns) - set(chosen.values()))
     if either and not {"step", "length"} <= chosen.keys():
         columns["either"] = sheet.numbers(either)
+    if bonus := first_named(_CURIOSITY, set(sheet.cells.columns) - set(chosen.values())):
+        with suppress(HandrailError):  # A column that nobody asked for must not refuse the table.
+            columns["curiosity_reward"] = sheet.numbers(bonus)
     columns["phase"] = _phases(sheet)
     episodes, is_in_order, notes = _by_episode_number(pl.DataFrame(columns), sheet)
     if "step" in episodes:
@@ -60,7 +66,7 @@ def read_episodes(sheet: Sheet, chosen: dict[str, str], mapped: Mapped) -> tuple
         episodes = episodes.rename({"either": "step" if is_total else "length"})
         notes.append(f"the column {either!r} is read as {'steps so far' if is_total else 'the length of each episode'}")
 
-    for signal in set(episodes.columns) - {"reward", "phase"}:
+    for signal in set(episodes.columns) - {"reward", "curiosity_reward", "phase"}:
         counts = episodes[signal].fill_nan(None)
         if not counts.is_between(0, _LARGEST_COUNT).all():
             raise HandrailError(

@@ -52,8 +52,8 @@ class EpisodeTracker:
         episode.places.append(_numbers(info.get("position", observation)))
         if "heading" in info:
             episode.headings.extend(_numbers(info["heading"])[:1].tolist())
-        if "curiosity_reward" in info:
-            episode.curiosity_reward = (episode.curiosity_reward or 0.0) + float(info["curiosity_reward"])
+        if "curiosity_reward" in info and len(bonus := _numbers(info["curiosity_reward"])) and np.isfinite(bonus[0]):
+            episode.curiosity_reward = (episode.curiosity_reward or 0.0) + float(bonus[0])
         self.goal.count(episode.goals, observation, reward, ends, info)
         self.collision.count(episode.collisions, observation, reward, ends, info)
         return self._row(self.running.pop(copy), ends[0], "position" in info) if ends[0] or ends[1] else None

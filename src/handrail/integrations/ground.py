@@ -20,7 +20,8 @@ class Ground:
         if lowest.shape == self._lowest.shape:
             lowest, highest = np.fmin(lowest, self._lowest), np.fmax(highest, self._highest)
         self._lowest, self._highest = lowest, highest
-        strides = np.abs(places[1:] - places[:-1]).sum(axis=0) / len(places)
+        moves = np.abs(places[1:] - places[:-1])
+        strides = moves.sum(axis=0) / np.maximum((moves > 0).sum(axis=0), 1)
         ranges = np.maximum(highest - lowest, _FEWEST_STRIDES_ACROSS * strides)
         if self._bounded is not None and self._bounded.shape == ranges.shape:
             ranges = np.where(self._bounded < _UNBOUNDED, self._bounded, ranges)
