@@ -44,8 +44,8 @@ SPLITS = {
     "report": Split(
         0,
         {
-            "ours": {"cliff-maze": 12, "highway-fast": 6, "push-block": 4, "pyramids": 2, "highway-env": 1},
-            "sb3": {"cart-pole": 4, "acrobot": 3, "mountain-car": 2, "lunar-lander": 2},
+            "ours": {"cliff-maze": 12, "highway-fast": 6, "push-block": 4, "pyramids": 2},
+            "sb3": {"highway-env": 1, "cart-pole": 4, "acrobot": 3, "mountain-car": 2, "lunar-lander": 2},
             "table": {"cliff-walking": 6, "frozen-lake": 6, "taxi": 10},
         },
         ("rover", "maze", "mountain-car", "cart-pole", "acrobot", "lunar-lander"),

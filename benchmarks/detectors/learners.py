@@ -26,6 +26,7 @@ FLOOR_AND_BAR = {
     "taxi": (-200, 0),
     "cliff-maze": (-1, 9),
     "highway-fast": (8, 20),
+    "highway-env": (8, 20),
     "push-block": (-0.5, 4.5),
     "pyramids": (-1, 1.5),
 }
@@ -41,7 +42,6 @@ OURS = {
         "checkpoint_every": 200,
         "agent": {**_NARROW, "curiosity": {"encoder": [32, 32], "hidden": 32}},
     },
-    "highway-env": {"world": "highway-fast", "stack": "sb3"},
 }
 # Algorithm, parallel copies, steps and settings. Those that are not the defaults follow the RL Baselines3 Zoo.
 SB3 = {
@@ -61,6 +61,15 @@ SB3 = {
             **{"learning_rate": 4e-3, "batch_size": 128, "buffer_size": 10_000, "learning_starts": 1000, "gamma": 0.98},
             **{"target_update_interval": 600, "train_freq": 16, "gradient_steps": 8, "exploration_fraction": 0.2},
             **{"exploration_final_eps": 0.07, "policy_kwargs": {"net_arch": [256, 256]}},
+        },
+    ),
+    "highway-env": (  # From highway-env's documentation.
+        "DQN",
+        1,
+        20_000,
+        {
+            **{"learning_rate": 5e-4, "buffer_size": 15_000, "learning_starts": 200, "gamma": 0.8, "train_freq": 1},
+            **{"target_update_interval": 50, "policy_kwargs": {"net_arch": [256, 256]}},
         },
     ),
 }

@@ -23,8 +23,7 @@ _GROUPS = {"ours": "Our learners", "sb3": "Stable-Baselines3", "table": "Q-learn
 def scored(case: Case, root: Path) -> list[dict]:
     """A row for the case, and one for each fault that can be planted in it."""
     label, evidence = made(case, root), audit_run(read_record(root / case.name)).evidence
-    group = "Stable-Baselines3" if case.task == "highway-env" else _GROUPS[case.maker]
-    row = {"name": case.name, "group": group, "task": case.task, "peer": label.get("peer")}
+    row = {"name": case.name, "group": _GROUPS[case.maker], "task": case.task, "peer": label.get("peer")}
     if kind := case.options.get("kind"):
         return [row | _detection(evidence, kind, label["onset"]) | {"is_late": case.options["is_late"]}]
 

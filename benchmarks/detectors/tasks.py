@@ -138,5 +138,6 @@ TASKS = {
         partial(gymnasium.make, "CliffWalking-v1", max_episode_steps=200),
         {"goal": ended, "collision": lambda _, reward, *rest: reward == -100},
     ),
+    "highway-env": Task(partial(gymnasium.make, "highway_env:highway-fast-v0")),
     "taxi": Task(partial(gymnasium.make, "Taxi-v4"), {"goal": ended}),
 }
