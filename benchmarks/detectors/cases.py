@@ -44,9 +44,9 @@ SPLITS = {
     "report": Split(
         0,
         {
-            "ours": {"cliff-maze": 12, "highway-fast": 6, "push-block": 4, "pyramids": 2},
+            "ours": {"cliff-maze": 14, "highway-fast": 6, "push-block": 4, "pyramids": 2},
             "sb3": {"highway-env": 1, "cart-pole": 4, "acrobot": 3, "mountain-car": 2, "lunar-lander": 2},
-            "table": {"cliff-walking": 6, "frozen-lake": 6, "taxi": 10},
+            "table": {"cliff-walking": 10, "frozen-lake": 8, "taxi": 12},
         },
         ("rover", "maze", "mountain-car", "cart-pole", "acrobot", "lunar-lander"),
         ("rover", "maze", "lunar-lander"),
