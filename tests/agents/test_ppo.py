@@ -29,7 +29,10 @@ class Recall(World):
 
     action_names = ("minus", "plus")
     observation_shape, step_seconds = (2,), 1
-    draw = position = value_range = None
+    draw = value_range = None
+
+    def position(self, state):
+        return jnp.zeros(2)
 
     def reset(self, key):
         return jax.random.bernoulli(key), jnp.int32(0)
