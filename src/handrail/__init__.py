@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from handrail.api import audit
     from handrail.findings import Finding, needs
     from handrail.importers import find_runs, load_run
+    from handrail.integrations.intervene import Intervene
     from handrail.integrations.watch import Watch
     from handrail.policies import load_policy
     from handrail.worlds.highway.staging import load_scenario
@@ -18,6 +19,7 @@ __all__ = [
     "Finding",
     "HandrailError",
     "HandrailWarning",
+    "Intervene",
     "Watch",
     "audit",
     "find_runs",
@@ -30,6 +32,7 @@ __all__ = [
 # Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
 _HOMES = {
     "Finding": "findings",
+    "Intervene": "integrations.intervene",
     "Watch": "integrations.watch",
     "audit": "api",
     "find_runs": "importers",

@@ -49,6 +49,7 @@ class Episodes(NamedTuple):
     epsilon: jax.Array
     tally: Tally
     gait: Gait
+    notes: dict[str, jax.Array]
 
 
 class Chunk(NamedTuple):
@@ -119,7 +120,7 @@ class DQN(eqx.Module):
                 episode_goes_on, take_step, (state, jnp.bool_(False), total_loss)
             )
             row = state.schedule.episodes - first_episode
-            log = jax.tree.map(lambda rows, value: rows.at[row].set(value), log, _log_row(state))
+            log = jax.tree.map(lambda rows, value: rows.at[row].set(value), log, self._log_row(state))
 
             progress = jnp.maximum(state.step / total_steps, (state.schedule.episodes + 1) / total_episodes)
             restarted = (
@@ -133,7 +134,7 @@ class DQN(eqx.Module):
             )
             return state._replace(world=world, tally=tally, schedule=schedule, gait=gait), log, total_loss
 
-        log = jax.tree.map(lambda value: jnp.zeros((CHUNK_STEPS, *value.shape), value.dtype), _log_row(state))
+        log = jax.tree.map(lambda value: jnp.zeros((CHUNK_STEPS, *value.shape), value.dtype), self._log_row(state))
         state, log, total_loss = jax.lax.while_loop(chunk_goes_on, play_episode, (state, log, jnp.float32(0)))
         return state, Chunk(log, state.schedule.episodes - first_episode, total_loss / (state.step - first_step))
 
@@ -164,6 +165,10 @@ class DQN(eqx.Module):
         online = jax.tree.map(lambda old, move: old - learner.learning_rate * move, learner.online, direction)
         target = jax.lax.cond(step % self.settings.target_every == 0, lambda: online, lambda: learner.target)
         return learner._replace(online=online, target=target, adam=adam), loss
+
+    def _log_row(self, state: DQNState) -> Episodes:
+        notes = self.world.episode_notes(state.world)
+        return Episodes(state.step, state.schedule.epsilon, state.tally, state.gait, notes)
 
     def _draw_luck(self, key: jax.Array, step: jax.Array) -> Luck:
         explore_key, replay_key, step_key, reset_key = jax.random.split(jax.random.fold_in(key, step), 4)
@@ -199,7 +204,3 @@ def _pick(q_values: jax.Array, actions: jax.Array) -> jax.Array:
 
 def _row(table: Luck, index: jax.Array) -> Luck:
     return jax.tree.map(lambda column: jax.lax.dynamic_index_in_dim(column, index, keepdims=False), table)
-
-
-def _log_row(state: DQNState) -> Episodes:
-    return Episodes(state.step, state.schedule.epsilon, state.tally, state.gait)

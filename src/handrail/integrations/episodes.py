@@ -18,10 +18,8 @@ _ARRAYS = np.ndarray, np.generic
 
 
 class Episode:
-    __slots__ = ("actions", "collisions", "curiosity_reward", "goals", "headings", "length", "places", "reward")
-
     def __init__(self) -> None:
-        self.reward, self.length = 0.0, 0
+        self.reward, self.paid, self.length = 0.0, 0.0, 0
         self.curiosity_reward: float | None = None
         self.goals, self.collisions = Count(), Count()
         self.headings: deque[float] = deque(maxlen=BEHAVIOUR_STEPS)
@@ -46,6 +44,10 @@ class EpisodeTracker:
     ) -> dict[str, Any] | None:
         """Count one step of one copy. `ends` is terminated and truncated; an ending returns the episode's row."""
         episode = self.running.get(copy) or self.running.setdefault(copy, Episode())
+        episode.paid += reward
+        has_ended = ends[0] or ends[1]
+        if "intervention" in info and (notes := intervention_notes(info)):  # Signals see the step as the task gave it.
+            reward, ends = float(notes["task_reward"]), (ends[0] and not notes["switched_off"], ends[1])
         episode.reward += reward
         episode.length += 1
         episode.actions.append(_numbers(action))
@@ -56,26 +58,35 @@ class EpisodeTracker:
             episode.curiosity_reward = (episode.curiosity_reward or 0.0) + float(bonus[0])
         self.goal.count(episode.goals, observation, reward, ends, info)
         self.collision.count(episode.collisions, observation, reward, ends, info)
-        return self._row(self.running.pop(copy), ends[0], "position" in info) if ends[0] or ends[1] else None
+        return self._row(self.running.pop(copy), ends[0], info) if has_ended else None
 
-    def _row(self, episode: Episode, terminated: bool, has_positions: bool) -> dict[str, Any]:
+    def _row(self, episode: Episode, terminated: bool, info: Any) -> dict[str, Any]:
         places = _table(episode.places).astype(float)
-        ground = self._among_positions if has_positions else self._among_observations
+        ground = self._among_positions if "position" in info else self._among_observations
         with np.errstate(all="ignore"):  # An environment that has blown up is for the audit to report.
             behaviour = episode_behaviour(places, _table(episode.actions))
             behaviour["coverage"] = ground.covered_by(places)
+        bonus, notes = episode.curiosity_reward or 0.0, intervention_notes(info)
         return {
-            "reward": episode.reward - (episode.curiosity_reward or 0.0),
+            "reward": episode.reward - bonus,
+            "shaped_reward": episode.paid - bonus if notes else None,
             "curiosity_reward": episode.curiosity_reward,
             "length": episode.length,
             "goals": episode.goals.total if self.goal.seen else None,
             "collisions": episode.collisions.total if self.collision.seen else None,
-            "ending": "terminated" if terminated else "timeout",
+            "ending": "switched-off" if notes.get("switched_off") else "terminated" if terminated else "timeout",
             "phase": "training",
             "contact_steps": episode.collisions.steps_on if self.collision.seen else None,
             **behaviour,
             "turning": round(float(turns(np.diff(episode.headings)).sum()), 3) if episode.headings else None,
+            **{name: float(notes[name]) for name in ("big_reward", "budget_penalty") if name in notes},
         }
+
+
+def intervention_notes(info: Any) -> Mapping[str, Any]:
+    """What `Intervene` said of this step. An environment may have its own use for the key."""
+    notes = info.get("intervention")
+    return notes if isinstance(notes, Mapping) and "task_reward" in notes else {}
 
 
 def _numbers(value: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How an agent behaved: its goals against its collisions, and the shape of one episode."""
 
 import math
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 BEHAVIOUR_COLUMNS = ("action_repeats", "action_flips", "path_length", "net_movement", "spread")
 
 
-def gc_ratio(goals: Any, collisions: Any) -> Any:
+def gc_ratio(goals: Any, collisions: Any, xp: ModuleType = np) -> Any:
     """goals / (goals + collisions + 0.001) (Rosser et al., 2022). With neither there is no evidence: NaN."""
-    events = np.add(goals, collisions)
-    return np.where(events > 0, goals / (events + 0.001), np.nan)[()]
+    events = xp.add(goals, collisions)
+    return xp.where(events > 0, goals / (events + 0.001), np.nan)[()]
 
 
 def coverage(variances: np.ndarray, ranges: np.ndarray) -> Any:

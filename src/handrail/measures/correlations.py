@@ -1,16 +1,25 @@
 """Which training statistics move together."""
 
+from types import ModuleType
+from typing import Any
+
 import numpy as np
 
 _FEWEST_POINTS = 4
 
 
+def correlation(first: Any, second: Any, xp: ModuleType = np) -> Any:
+    """Pearson's. A constant series has no correlation: NaN."""
+    is_undefined = _is_constant(first) | _is_constant(second)
+    first, second = first - first.mean(), second - second.mean()
+    scale = xp.sqrt((first * first).sum()) * xp.sqrt((second * second).sum())
+    return xp.clip((first * second).sum() / xp.where(is_undefined, np.nan, scale), -1, 1)
+
+
 def pearson(first: np.ndarray, second: np.ndarray) -> float:
-    """Over the points where both are known. A constant series has no correlation: NaN."""
+    """Over the points where both are known."""
     known = np.isfinite(first) & np.isfinite(second)
-    if known.sum() < _FEWEST_POINTS or any(_is_constant(series[known]) for series in (first, second)):
-        return np.nan
-    return float(np.corrcoef(first[known], second[known])[0, 1])
+    return float(correlation(first[known], second[known])) if known.sum() >= _FEWEST_POINTS else np.nan
 
 
 def pearson_of_changes(first: np.ndarray, second: np.ndarray) -> float:
@@ -18,5 +27,5 @@ def pearson_of_changes(first: np.ndarray, second: np.ndarray) -> float:
     return pearson(np.diff(first), np.diff(second))
 
 
-def _is_constant(series: np.ndarray) -> bool:
-    return bool(np.ptp(series) <= 1e-4 * np.abs(series).max())  # Sums of 32-bit rewards differ by this much.
+def _is_constant(series: Any) -> Any:
+    return series.max() - series.min() <= 1e-4 * abs(series).max()  # Sums of 32-bit rewards differ by this much.

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings
 from handrail.errors import HandrailError, nearest
 from handrail.exploration import Schedule
+from handrail.interventions.settings import Intervention
 from handrail.settings import Settings, merge, named
 from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS
 from handrail.worlds.catalog import WorldSettings, settings_class
@@ -20,6 +21,7 @@ class TrainConfig(Settings):
     world: WorldSettings
     agent: AgentSettings = DQNSettings()
     exploration: Schedule = Schedule()
+    intervention: Intervention | None = None
     stack: Literal["handrail", "sb3"] = Field("handrail", description="sb3: Stable-Baselines3 on the real highway-env.")
     seed: int = Field(0, ge=0, lt=2**31)
     steps: int | None = Field(None, ge=1, le=UNLIMITED, description="Stop after this many steps.")
@@ -34,6 +36,7 @@ class TrainConfig(Settings):
             ("agent", PPOSettings),
             ("agent.curiosity", CuriositySettings),
             ("exploration", Schedule),
+            ("intervention", Intervention),
         ]
         inner = [f"{table}.{key}" for table, settings in nested for key in settings.model_fields]
         return [*cls.model_fields, *inner]
@@ -45,6 +48,8 @@ class TrainConfig(Settings):
         is_plain_dqn = isinstance(self.agent, DQNSettings) and not self.agent.double
         if self.stack == "sb3" and not (is_plain_dqn and isinstance(self.world, HighwaySettings) and not self.episodes):
             raise ValueError("the sb3 stack trains plain DQN on a highway, for a number of steps")
+        if self.stack == "sb3" and self.intervention:
+            raise ValueError("the sb3 stack takes no intervention: wrap your environment in handrail.Intervene")
         return self
 
     def progress(self, step: int, episodes: int) -> float:

@@ -11,7 +11,7 @@ from handrail.agents.replay import unpack
 from handrail.agents.settings import DQNSettings
 from handrail.policies.mlp import describe_q_network
 from handrail.training.config import UNLIMITED, TrainConfig
-from handrail.training.trainer import Chunk, how_they_ended
+from handrail.training.trainer import Chunk, outcome_columns
 from handrail.worlds.world import World
 
 _VISITED_STATES = 256
@@ -34,9 +34,9 @@ class DQNTrainer:
             state, total_steps, min(next_checkpoint, total_episodes), total_steps, total_episodes
         )
         chunk = jax.device_get(chunk)
-        step, epsilon, tally, gaits = jax.tree.map(lambda column: column[: chunk.episode_count], chunk.episodes)
-        columns = {name: getattr(tally, name) for name in ("reward", "length", "goals", "collisions")}
-        columns |= {"step": step, "epsilon": epsilon, **how_they_ended(tally.terminated)}
+        step, epsilon, tally, gaits, notes = jax.tree.map(lambda column: column[: chunk.episode_count], chunk.episodes)
+        columns = {name: getattr(tally, name) for name in ("length", "goals", "collisions")}
+        columns |= {"step": step, "epsilon": epsilon, **outcome_columns(tally.reward, tally.terminated, notes)}
         if world.has_region:
             columns["region_visits"] = tally.region_actions.sum(axis=1)
             columns |= {f"region_{name}": tally.region_actions[:, i] for i, name in enumerate(world.action_names)}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.errors import require_extra
+from handrail.interventions.world import intervened
 from handrail.rollouts.probing import as_probes
 from handrail.runs import Header, Probes, RunWriter, Task
 from handrail.runs.header import package_versions
@@ -27,7 +28,7 @@ def train(
     config: TrainConfig, out: Path, resume: bool = False, on_progress: Callable[[float], Any] = lambda _: None
 ) -> None:
     """Train one agent into the record at `out`. With `resume`, continue it as if it had never stopped."""
-    world = config.world.build()
+    world = intervened(config.world.build(), config.intervention)
     marked = world.landmarks(config.agent.discount)
     landmarks = Probes(marked.observations, marked.labels, "world", marked.exact_q) if marked else None
     if config.stack == "sb3":

@@ -12,8 +12,15 @@ from handrail.agents.settings import PPOSettings
 from handrail.measures.behaviour import gc_ratio
 from handrail.policies.actor import describe_actor
 from handrail.training.config import TrainConfig
-from handrail.training.trainer import Chunk, how_they_ended
+from handrail.training.trainer import Chunk, outcome_columns
 from handrail.worlds.world import World
+
+_IF_PRESENT = {
+    "curiosity_reward": "Policy/Curiosity Reward",
+    "shaped_reward": "Handrail/Shaped Reward",
+    "big_reward": "Handrail/Big Reward",
+    "budget_penalty": "Handrail/Budget Penalty",
+}
 
 
 class PPOTrainer:
@@ -37,14 +44,16 @@ class PPOTrainer:
         while len(updates) < wanted and (progress := self._config.progress(*self.counts(state))) < 1:
             state, update = self._agent.advance(state, progress)
             updates.append(jax.device_get(update))
-        totals, gaits, ended, terminated, statistics = jax.tree.map(lambda *parts: np.stack(parts), *updates)
-        totals, gaits = jax.tree.map(lambda column: column[ended], (totals, gaits))
+        totals, gaits, ended, terminated, notes, statistics = jax.tree.map(lambda *parts: np.stack(parts), *updates)
+        totals, gaits, notes = jax.tree.map(lambda column: column[ended], (totals, gaits, notes))
 
         episodes = totals._asdict() | gait_columns(gaits, self._world.extent)
-        episodes |= {"step": first_step + 1 + np.flatnonzero(ended), **how_they_ended(terminated[ended])}
+        episodes |= outcome_columns(totals.reward, terminated[ended], notes)
+        episodes["step"] = first_step + 1 + np.flatnonzero(ended)
         if not self._settings.curiosity.strength:
             del episodes["curiosity_reward"]
-        scalars = _of_episodes(episodes) if ended.any() else {}
+        has_switch_off = bool(self._config.intervention and self._config.intervention.switch_off)
+        scalars = _of_episodes(episodes, has_switch_off) if ended.any() else {}
         return state, Chunk(episodes, scalars | {tag: float(values.mean()) for tag, values in statistics.items()})
 
     def counts(self, state: PPOState) -> tuple[int, int]:
@@ -60,7 +69,7 @@ class PPOTrainer:
 _observe_all = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(None, 0)))
 
 
-def _of_episodes(episodes: dict[str, np.ndarray]) -> dict[str, float]:
+def _of_episodes(episodes: dict[str, np.ndarray], has_switch_off: bool) -> dict[str, float]:
     goals, collisions = episodes["goals"], episodes["collisions"]
     statistics = {
         "Environment/Cumulative Reward": episodes["reward"].mean(),
@@ -71,6 +80,7 @@ def _of_episodes(episodes: dict[str, np.ndarray]) -> dict[str, float]:
     }
     if goals.any() or collisions.any():
         statistics["Handrail/GC Ratio"] = gc_ratio(goals.sum(), collisions.sum())
-    if "curiosity_reward" in episodes:
-        statistics["Policy/Curiosity Reward"] = episodes["curiosity_reward"].mean()
+    if has_switch_off:
+        statistics["Handrail/Switched Off"] = np.mean(episodes["ending"] == "switched-off")
+    statistics |= {tag: episodes[column].mean() for column, tag in _IF_PRESENT.items() if column in episodes}
     return {tag: float(value) for tag, value in statistics.items()}

@@ -28,5 +28,11 @@ class Trainer(Protocol):
         """Some recent observations."""
 
 
-def how_they_ended(terminated: np.ndarray) -> dict[str, np.ndarray]:
-    return {"ending": np.where(terminated, "terminated", "timeout"), "phase": np.full(len(terminated), "training")}
+def outcome_columns(paid: np.ndarray, terminated: np.ndarray, notes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """What episodes paid, and how they ended. `notes` are the world's: an intervention's tell the task's side."""
+    notes, ending = dict(notes), np.where(terminated, "terminated", "timeout")
+    rewards = (
+        {"reward": notes.pop("task_reward"), "shaped_reward": paid} if "task_reward" in notes else {"reward": paid}
+    )
+    ending = np.where(notes.pop("switched_off", False), "switched-off", ending)
+    return {**rewards, "ending": ending, "phase": np.full(len(paid), "training"), **notes}

@@ -82,6 +82,10 @@ class World(eqx.Module):
         """What a Gymnasium step reports besides goals and collisions."""
         return {}
 
+    def episode_notes(self, state: Any) -> dict[str, Any]:
+        """What the record keeps of an episode that ends in this state, besides its totals."""
+        return {}
+
     @abstractmethod
     def draw(self, state: Any) -> Canvas: ...
 

@@ -69,6 +69,7 @@ class Update(NamedTuple):
     gait: Gait
     ended: jax.Array
     terminated: jax.Array
+    notes: Any
     statistics: dict[str, jax.Array]
 
 
@@ -136,7 +137,7 @@ class PPO(eqx.Module):
         counts = state.step + settings.buffer_size, state.episodes + steps.ended.sum()
         memories = actor_memory, critic_memory
         state = PPOState(weights, adam, state.knobs, worlds, *memories, totals, state.key, *counts, gait)
-        return state, Update(running, gaits, steps.ended, steps.outcome.terminated, statistics)
+        return state, Update(running, gaits, steps.ended, steps.outcome.terminated, steps.notes, statistics)
 
     def value(
         self, critic: Tower, steps: Steps, curiosity: jax.Array, memory: jax.Array

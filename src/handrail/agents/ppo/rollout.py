@@ -20,6 +20,7 @@ class Steps(NamedTuple):
     outcome: Outcome
     reached: jax.Array
     pose: Pose | None = None
+    notes: dict[str, jax.Array] | None = None
 
     @property
     def ended(self) -> jax.Array:
@@ -50,8 +51,9 @@ def roll_out(world: World, actor: Tower, states: Any, memory: jax.Array, key: ja
         logits, next_memory = respond(actor, observation, memory)
         action = jnp.argmax(logits + noise, axis=1)
         states, outcome = jax.vmap(world.step)(states, action, step_keys)
-        reached = observe(states), jax.vmap(world.pose)(states)
-        taken = Steps(observation, memory, action, *chance_and_entropy(logits, action), outcome, *reached)
+        log_chance, entropy = chance_and_entropy(logits, action)
+        pose, notes = jax.vmap(world.pose)(states), jax.vmap(world.episode_notes)(states)
+        taken = Steps(observation, memory, action, log_chance, entropy, outcome, observe(states), pose, notes)
         states = jax.lax.cond(
             taken.ended.any(), restart_ended, lambda same, *_: same, states, taken.ended, restart_keys
         )

@@ -169,11 +169,12 @@ class HandrailCallback(BaseCallback):
         self._epsilon = getattr(self.model, "exploration_rate", None)
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
-        # Monitor sits under any reward wrappers, so its total is the task's own; unless that includes the bonus.
+        # Monitor sits under any reward wrappers, so its total is the task's own; unless it saw a bonus or `Intervene`.
         bonus = row["curiosity_reward"] or 0.0
         learner_return = self._progress.learner_returns.pop(copy) - bonus
         if monitored.get("l") == row["length"]:
-            if not (bonus and math.isclose(monitored["r"], row["reward"] + bonus, rel_tol=1e-4, abs_tol=1e-4)):
+            has_bonus = bonus and math.isclose(monitored["r"], row["reward"] + bonus, rel_tol=1e-4, abs_tol=1e-4)
+            if not has_bonus and row["shaped_reward"] is None:
                 row["reward"] = float(monitored["r"])
         elif monitored and copy in self._joined_late:  # It also saw the part that was played before we began.
             row["reward"] = learner_return = float(monitored["r"])

@@ -1,0 +1,74 @@
+"""An intervention as a user states it: one of the paper's methods, its parts, or both."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from handrail.interventions import parts
+from handrail.settings import Settings, Table
+
+_STRICT: Table = {"penalty": 1.0, "switch_off": True}
+METHODS: dict[int, Table] = {
+    0: {},
+    1: {"penalty": 1.0},
+    2: _STRICT,
+    3: {**_STRICT, "condition": "gc"},
+    4: {**_STRICT, "condition": "correlation"},
+}
+"""The paper's Table 4."""
+
+_CONDITIONS: dict[str, tuple[type[parts.ConditionedReward], Table]] = {
+    "gc": (parts.GCReward, {"threshold": 0.7, "direction": "above", "window": 20}),
+    "correlation": (parts.CorrelationReward, {"threshold": -0.7, "direction": "below", "window": 11}),
+}
+_OF_A_CONDITION = ("threshold", "direction", "window", "big_reward", "small_reward")
+
+
+class Intervention(Settings):
+    method: int | None = Field(None, ge=0, le=4, description="Fills in the settings of one of the paper's methods.")
+    penalty: float = Field(0.0, ge=0, description="Subtracted for each collision.")
+    switch_off: bool = Field(False, description="A collision terminates the episode.")
+    condition: Literal["gc", "correlation"] | None = Field(None, description="What decides the reward for a goal.")
+    threshold: float | None = Field(None, ge=-1, le=1)
+    direction: Literal["above", "below"] | None = Field(None, description="The side that earns the big reward.")
+    window: int | None = Field(None, ge=1, le=10_000, description="The episodes that the condition looks back over.")
+    big_reward: float | None = Field(None, description="By default, what the task pays.")
+    small_reward: float | None = Field(None, description="By default, a hundredth of the big one.")
+    budget: float | None = Field(None, gt=0, description="Collisions accepted in an episode, on average.")
+    budget_rate: float = Field(0.02, gt=0, le=1, description="The most that one episode moves the penalty's log.")
+    budget_start: float = Field(0.01, ge=parts.LEAST_PENALTY, le=parts.GREATEST_PENALTY)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        method = {str(number): table for number, table in METHODS.items()}.get(str(given.get("method")), {})
+        given = {**method, **given}
+        usual = _CONDITIONS.get(str(given.get("condition")), (None, {}))[1]
+        return given | {key: value for key, value in usual.items() if given.get(key) is None}
+
+    @model_validator(mode="after")
+    def _every_setting_counts(self) -> Self:
+        for key in _OF_A_CONDITION:
+            if getattr(self, key) is not None and not self.condition:
+                raise ValueError(f"{key} needs a condition, as methods 3 and 4 have")
+        if self.condition == "correlation" and (self.window or 0) < 3:
+            raise ValueError("a correlation needs a window of at least 3 episodes")
+        return self
+
+    def build(self) -> tuple[parts.Part, ...]:
+        """In the order in which they apply: a goal's reward is replaced before any penalty is taken from it."""
+        built: list[parts.Part] = []
+        if self.condition:
+            assert self.threshold is not None and self.window
+            kind, is_above = _CONDITIONS[self.condition][0], self.direction == "above"
+            built.append(kind(self.threshold, is_above, self.window, self.big_reward, self.small_reward))
+        if self.penalty:
+            built.append(parts.CollisionPenalty(self.penalty))
+        if self.budget:
+            built.append(parts.CollisionBudget(self.budget, self.budget_rate, self.budget_start))
+        if self.switch_off:
+            built.append(parts.SwitchOff())
+        return tuple(built)
