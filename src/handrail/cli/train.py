@@ -21,7 +21,8 @@ def train(
     Parameters
     ----------
     world
-        The world to train in: cliff-maze, highway, highway-fast, push-block, hallway or pyramids.
+        The world to train in: cliff-maze, highway, highway-fast, push-block, hallway, pyramids, plaza, crossing
+        or street.
     out
         A new folder for the run's record.
     agent

@@ -20,6 +20,14 @@ _HIGHWAY_DQN: Table = {
 _HIGHWAY_PPO: Table = {"steps": 500_000, "checkpoint_every": 1000, "agent": {"discount": 0.8}}
 _HIGHWAY: dict[str, Table] = {"dqn": _HIGHWAY_DQN, "ppo": _HIGHWAY_PPO}
 _ARENA_DQN: Table = {"steps": 1_000_000, "agent": {"discount": 0.99}}
+_CROWD: dict[str, Table] = {
+    "ppo": {
+        "steps": 5_000_000,
+        "checkpoint_every": 5000,
+        "agent": {"hidden": [256, 256], "curiosity": {"strength": 0.02}},
+    },
+    "dqn": _ARENA_DQN,
+}
 
 RUN_DEFAULTS: dict[str, dict[str, Table]] = {
     "cliff-maze": {
@@ -52,6 +60,7 @@ RUN_DEFAULTS: dict[str, dict[str, Table]] = {
         },
         "dqn": _ARENA_DQN,
     },
+    **dict.fromkeys(("plaza", "crossing", "street"), _CROWD),
 }
 """By world and learner. A world's first learner is the one that it gets by default."""
 

@@ -7,10 +7,12 @@ from pydantic import Field
 
 from handrail.errors import HandrailError, nearest
 from handrail.worlds.arenas.settings import HallwaySettings, PushBlockSettings, PyramidsSettings
+from handrail.worlds.crowds.settings import CrossingSettings, PlazaSettings, StreetSettings
 from handrail.worlds.highway.settings import FastHighwaySettings, HighwaySettings
 from handrail.worlds.maze.layout import MazeLayout
 
-_AnyWorld = MazeLayout | HighwaySettings | FastHighwaySettings | PushBlockSettings | HallwaySettings | PyramidsSettings
+_Arenas = PushBlockSettings | HallwaySettings | PyramidsSettings | PlazaSettings | CrossingSettings | StreetSettings
+_AnyWorld = MazeLayout | HighwaySettings | FastHighwaySettings | _Arenas
 
 WorldSettings = Annotated[_AnyWorld, Field(discriminator="name")]
 WORLDS: dict[str, type[WorldSettings]] = {kind.model_fields["name"].default: kind for kind in get_args(_AnyWorld)}

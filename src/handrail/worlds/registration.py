@@ -2,7 +2,7 @@
 
 import gymnasium
 
-_NAMES = ("cliff-maze", "highway", "highway-fast", "push-block", "hallway", "pyramids")
+_NAMES = ("cliff-maze", "highway", "highway-fast", "push-block", "hallway", "pyramids", "plaza", "crossing", "street")
 
 GYMNASIUM_IDS = {name: f"handrail/{name.title().replace('-', '')}-v0" for name in _NAMES}
 

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from handrail.errors import HandrailError, nearest
-from handrail.worlds.arenas.drawing import View, draw_arena
+from handrail.worlds.arenas.drawing import AGENT, View, draw_arena
 from handrail.worlds.arenas.physics import SUBSTEPS, TICK_S, Body, Floor, Motor, keep_out
 from handrail.worlds.arenas.rays import Fan, Hits, cast, encode
 from handrail.worlds.arenas.settings import ArenaSettings
 from handrail.worlds.arenas.shapes import Boxes, join
-from handrail.worlds.canvas import Canvas
+from handrail.worlds.canvas import Canvas, Colour
 from handrail.worlds.world import Outcome, Pose, World
 
 _PARTED_M = 0.05  # A contact lasts until the gap is this wide, so that a scrape is one collision.
@@ -37,7 +37,7 @@ class Ending(NamedTuple):
 class Arena(World):
     """`rewards` are data, not compiled in: `with_rewards` changes them in mid-run at no cost."""
 
-    rewards: dict[str, jax.Array]
+    rewards: dict[str, Any] = eqx.field(converter=lambda rewards: jax.tree.map(jnp.float32, rewards))
 
     motor: ClassVar[Motor]
     floor: ClassVar[Floor]
@@ -52,7 +52,7 @@ class Arena(World):
 
     @classmethod
     def from_settings(cls, settings: ArenaSettings) -> Self:
-        return cls({name: jnp.float32(value) for name, value in settings.model_dump(exclude={"name"}).items()})
+        return cls(settings.rewards())
 
     @abstractmethod
     def spawn(self, key: jax.Array, previous: ArenaState | None) -> tuple[jax.Array, jax.Array, Any]:
@@ -175,7 +175,11 @@ class Arena(World):
     def draw(self, state: ArenaState) -> Canvas:
         scenery, hits = jax.device_get(_look(self, state))
         rays = list(zip(self.fans, hits, strict=True))
-        return draw_arena(self.view, scenery, np.asarray(state.agent.position), float(state.yaw), rays)
+        position, yaw = np.asarray(state.agent.position), float(state.yaw)
+        return draw_arena(self.view, scenery, position, yaw, rays, self.agent_colour(state))
+
+    def agent_colour(self, state: ArenaState) -> Colour:
+        return AGENT
 
     def between(self, before: ArenaState, after: ArenaState, fraction: float) -> ArenaState:
         turn = (after.yaw - before.yaw + np.pi) % (2 * np.pi) - np.pi  # The short way round.

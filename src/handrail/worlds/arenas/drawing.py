@@ -11,7 +11,7 @@ from handrail.worlds.arenas.shapes import UNTAGGED, Boxes
 from handrail.worlds.canvas import Canvas, Colour
 
 WALL, GREEN, ORANGE, PURPLE = (72, 78, 92), (46, 160, 110), (230, 140, 50), (140, 100, 200)
-_FLOOR, _AGENT, _MISS = (246, 244, 238), (36, 99, 235), (150, 155, 165, 60)
+_FLOOR, AGENT, _MISS = (246, 244, 238), (36, 99, 235), (150, 155, 165, 60)
 
 
 class View(NamedTuple):
@@ -22,7 +22,7 @@ class View(NamedTuple):
 
 
 def draw_arena(
-    view: View, scenery: Boxes, position: np.ndarray, yaw: float, rays: Sequence[tuple[Fan, Hits]]
+    view: View, scenery: Boxes, position: np.ndarray, yaw: float, rays: Sequence[tuple[Fan, Hits]], agent: Colour
 ) -> Canvas:
     canvas = Canvas(-view.half_x, view.half_x, view.half_z, -view.half_z, view.width, _FLOOR)
     for fan, hits in rays:
@@ -36,9 +36,12 @@ def draw_arena(
         if box.tag != UNTAGGED and abs(box.x) < 2 * view.half_x:
             shade = 1 + 0.1 * box.bottom * (box.bottom < 4)  # Sets a pyramid's layers apart.
             colour = tuple(min(255, round(part * shade)) for part in view.colours[box.tag])
-            canvas.box([box.x, box.z], [2 * box.half_x, 2 * box.half_z], colour)
+            if box.rounding:
+                canvas.disc([box.x, box.z], float(box.rounding), colour)
+            else:
+                canvas.box([box.x, box.z], [2 * box.half_x, 2 * box.half_z], colour)
 
     radius = max(AGENT_RADIUS_M, view.half_x / 40)  # In a large arena it would be a speck.
-    canvas.disc(position, radius, _AGENT)
+    canvas.disc(position, radius, agent)
     canvas.polygon(radius * np.array([[0, 0.85], [-0.5, -0.3], [0.5, -0.3]]), (255, 255, 255), position, -yaw)
     return canvas

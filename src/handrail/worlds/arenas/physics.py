@@ -63,10 +63,10 @@ def axes(yaw: jax.Array) -> tuple[jax.Array, jax.Array]:
     return jnp.stack([cos, -sin]), jnp.stack([sin, cos])
 
 
-def keep_out(agent: Body, solids: Boxes) -> tuple[Body, jax.Array]:
+def keep_out(agent: Body, solids: Boxes, radius: float = AGENT_RADIUS_M) -> tuple[Body, jax.Array]:
     """Push the agent clear of fixed solids. Also returns its gap to each beforehand, negative in contact."""
     distance, away_x, away_z = clearance(agent.position, solids)
-    gap = distance - AGENT_RADIUS_M
+    gap = distance - radius
     pushes = jnp.maximum(-gap, 0) * jnp.stack([away_x, away_z])
     # The largest each way, not the sum: two boxes that make one wall must not push twice as far.
     push = jnp.maximum(pushes.max(axis=1), 0) + jnp.minimum(pushes.min(axis=1), 0)

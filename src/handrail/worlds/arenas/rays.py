@@ -20,11 +20,13 @@ class Fan(NamedTuple):
     length: float
     lift: float = 0.0  # How far above the eye it starts.
     rise: float = 0.0  # How much higher it ends.
+    looks_ahead: bool = True  # Otherwise the rays are an even number, and none is in the middle.
 
     @property
     def angles(self) -> np.ndarray:
         sides = np.array([0, *(sign * step for step in range(1, self.each_side + 1) for sign in (1, -1))])
-        return np.radians(sides * self.widest_degrees / self.each_side).astype(np.float32)
+        sides = sides if self.looks_ahead else sides[1:] - np.sign(sides[1:]) / 2
+        return np.radians(sides * self.widest_degrees / max(sides.max(), 1)).astype(np.float32)
 
 
 class Hits(NamedTuple):

@@ -15,6 +15,9 @@ class ArenaSettings(Settings):
     collision_penalty: float = Field(0.0, description="Subtracted at the start of each collision.")
     time_penalty: float = Field(1.0, description="Subtracted evenly over an episode that runs to its limit.")
 
+    def rewards(self) -> dict[str, float]:
+        return {name: value for name, value in self if name.endswith(("_reward", "_penalty"))}
+
 
 class PushBlockSettings(ArenaSettings):
     name: Literal["push-block"] = "push-block"

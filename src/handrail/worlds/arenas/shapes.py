@@ -41,7 +41,7 @@ class Boxes(NamedTuple):
 
 def boxes(tag: int, rows: Iterable[tuple[float, ...]], top: float, bottom: float = 0, rounding: float = 0) -> Boxes:
     """From rows of centre x, centre z and full size along x and z."""
-    x, z, size_x, size_z = np.array(list(rows), np.float32).T
+    x, z, size_x, size_z = np.array(list(rows), np.float32).reshape(-1, 4).T
     same = (np.full(len(x), value, np.float32) for value in (bottom, top, rounding))
     return Boxes(x, z, np.full(len(x), tag, np.int32), size_x / 2, size_z / 2, *same)
 
