@@ -55,6 +55,17 @@ def bootstrap_difference(first: Any, second: Any, statistic: Statistic = np.mean
     return _interval(estimate, _resample(first, statistic, generator) - _resample(second, statistic, generator))
 
 
+def bootstrap_quotient(first: Any, second: Any, statistic: Statistic = np.mean, seed: int = 0) -> Interval:
+    """`statistic(first) / statistic(second)`, likewise. It has no bounds if the second might be nothing."""
+    top, bottom = bootstrap(first, statistic), bootstrap(second, statistic)
+    estimate = top.estimate / bottom.estimate if bottom.estimate else np.nan
+    if len(first) < 2 or not (bottom.low > 0 or bottom.high < 0):
+        return Interval(estimate, np.nan, np.nan)
+    generator = np.random.default_rng(seed)
+    tops, bottoms = (_resample(np.asarray(each, float), statistic, generator) for each in (first, second))
+    return _interval(estimate, tops[bottoms != 0] / bottoms[bottoms != 0])
+
+
 def bootstrap_ratio(numerators: np.ndarray, denominators: np.ndarray, seed: int = 0) -> Interval:
     """One total over another, resampling the pairs. Many pairs are pooled into blocks first, to bound the work."""
     blocks = np.arange(len(numerators)) % _MOST_BLOCKS

@@ -1,5 +1,7 @@
 """For a study whose agents were played: the variants ranked by collisions, and a section for each."""
 
+import json
+from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -11,8 +13,10 @@ from handrail.report.finding_figures import ONSET_CAPTION, draw_curve
 from handrail.report.panels import Panels
 from handrail.studies.correlations import Pair, statistics_of
 from handrail.studies.curves import Trials
+from handrail.studies.measures.played import name_in
 from handrail.studies.playing import CLIP_FILE, FILMED_SEED, TRAILS_FILE
 from handrail.studies.results import StudyResult
+from handrail.training.config import TrainConfig
 
 _PLAYED = {"play_goals": "Goals", "play_collisions": "Collisions", "play_gc_ratio": "GC ratio"}
 
@@ -25,17 +29,17 @@ def ranking_tables(result: StudyResult) -> list[Table]:
         "A GC ratio of n/a means that there were no goals and no collisions."
     )
     tables = []
-    for world in dict.fromkeys(result.study.variants[name].world.name for name in result.audits):
-        names = [name for name in result.by_collisions if result.study.variants[name].world.name == world]
-        columns = {
-            "Case": names,
-            **{title: [str(result.summary[name][measure]) for name in names] for measure, title in _PLAYED.items()},
-            "Published": [_published(result, name) for name in names],
-            "Warnings (seeds)": [_warnings(result, name) for name in names],
-        }
+    for (world, variants), other in product(result.variants_by_world.items(), (None, *result.study.play.elsewhere)):
+        names = result.by_collisions(variants, name_in(other, "play_collisions"))
+        columns = {"Case": names}
+        for measure, title in (_PLAYED | {"play_reward": "Reward"}).items():
+            columns[title] = [str(result.summary[name][name_in(other, measure)]) for name in names]
+        if not other:
+            columns["Published"] = [_published(result, name) for name in names]
+            columns["Warnings (seeds)"] = [_warnings(result, name) for name in names]
         columns = {title: cells for title, cells in columns.items() if any(cells)}
-        rows = list(zip(*columns.values(), strict=True))
-        tables.append(Table(f"Ranked by collisions: {world}", list(columns), rows, caption, leads=True))
+        rows, where = list(zip(*columns.values(), strict=True)), f"{other}, trained in {world}" if other else world
+        tables.append(Table(f"Ranked by collisions: {where}", list(columns), rows, caption, leads=True))
     return tables
 
 
@@ -63,13 +67,19 @@ def case_section(result: StudyResult, name: str, cards: list[Card]) -> Section:
         name=name,
         standing=cards[0].finding.severity if cards else "clear" if was_checked else "unchecked",
         verdict=f"Shows {listed(result.warnings(name), 'and')}." if cards else "No warning.",
-        facts=[f"In play: {played}.", *[f"Trained with {paid}."] * bool(paid)],
+        facts=[f"In play: {played}.", *[f"Trained with {paid}."] * bool(paid), *_intervention(config)],
         cards=[Card(card.finding, card.where, figure.name if figure else None) for card in cards],
         not_checked=[],
         figures=[figure] if figure else [],
         media=_media(shown) if shown else [],
         tables=[_play_table(result, name), *([_pairs_table(pairs)] if pairs else [])],
     )
+
+
+def _intervention(config: TrainConfig) -> list[str]:
+    settings = config.intervention.model_dump(exclude_defaults=True) if config.intervention else {}
+    stated = ", ".join(f"{key} = {json.dumps(value)}" for key, value in settings.items())
+    return [f"Intervention, in training only: {stated}."] if stated else []
 
 
 def _media(folder: Path) -> list[Media]:

@@ -78,7 +78,8 @@ def study_report(result: StudyResult) -> Report:
     settings = {
         name: json.dumps(config.model_dump(mode="json", exclude={"seed"})) for name, config in study.variants.items()
     }
-    cases = [case_section(result, name, by_variant[name]) for name in result.by_collisions] if study.play else []
+    ranked = map(result.by_collisions, result.variants_by_world.values()) if study.play else ()
+    cases = [case_section(result, name, by_variant[name]) for names in ranked for name in names]
     return Report(study.title, study.question, [section, *cases], settings, contents_before=1)
 
 

@@ -12,6 +12,9 @@ _PANELS = {
     "Handrail/Collisions": ("Collisions", "Each episode"),
     "Policy/Entropy": ("Entropy", "Nats"),
     "Policy/Curiosity Reward": ("Curiosity reward", "Each episode"),
+    "Handrail/Switched Off": ("Switched off", "Share of episodes"),
+    "Handrail/Big Reward": ("Big reward on offer", "Share of episodes"),
+    "Handrail/Budget Penalty": ("The budget's penalty", "Each collision"),
 }
 
 

@@ -12,6 +12,7 @@ from handrail.report.highway_figures import draw_scenario
 from handrail.report.maze_figures import gap_figures, map_figures
 from handrail.report.panels import Panels
 from handrail.report.ppo_figures import ppo_figures
+from handrail.report.trade_off import trade_off_figure
 from handrail.studies.curves import Trials, ec_curve, episode_band, probe_band, true_criticality
 from handrail.studies.results import StudyResult
 from handrail.worlds.highway.scenario import paper_scenarios
@@ -23,7 +24,7 @@ def study_figures(result: StudyResult) -> list[Figure]:
     criticality = [_evolution(label, variants) for label, variants in _by_probe_label(result).items()]
     training = [_training(result)] if result.trials_of("dqn") else []
     of_dqn = [*map_figures(result), *criticality, *training, *gap_figures(result), *_by_length(result)]
-    return of_dqn + ppo_figures(result)
+    return [*([trade_off_figure(result)] if result.study.play else []), *of_dqn, *ppo_figures(result)]
 
 
 def _by_probe_label(result: StudyResult) -> dict[str, dict[str, Trials]]:

@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 
 from handrail.errors import HandrailError, nearest
 from handrail.measures import Interval, bootstrap, bootstrap_difference, proportion
+from handrail.measures.intervals import bootstrap_quotient
 from handrail.settings import Settings
 from handrail.studies.measures import SHARES
 
@@ -29,6 +30,7 @@ class Claim(Settings):
     measure: str
     variant: Variants
     minus: Variants | None = Field(None, description="Subtract this variant's mean.")
+    over: Variants | None = Field(None, description="Or divide by this one's.")
     statistic: Literal["mean", "deviation"] = Field("mean", description="Over seeds: or the standard deviation.")
     above: float | None = None
     below: float | None = None
@@ -36,6 +38,8 @@ class Claim(Settings):
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
+        if self.minus and self.over:
+            raise ValueError("a claim takes minus or over, not both")
         if self.above is None and self.below is None:
             raise ValueError("a claim needs above, below or both")
         if self.above is not None and self.below is not None and self.above >= self.below:
@@ -43,8 +47,13 @@ class Claim(Settings):
         return self
 
     @property
+    def subjects(self) -> list[tuple[str, ...]]:
+        """The patterns of the variant, and of the one that it is set against."""
+        return [as_patterns(each) for each in (self.variant, self.minus, self.over) if each]
+
+    @property
     def test(self) -> str:
-        subject = " minus ".join(" and ".join(as_patterns(each)) for each in (self.variant, self.minus) if each)
+        subject = (" over " if self.over else " minus ").join(map(" and ".join, self.subjects))
         bounds = [
             f"{word} {bound:g}" for word, bound in (("above", self.above), ("below", self.below)) if bound is not None
         ]
@@ -89,11 +98,11 @@ def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
     samples = [
         np.concatenate([np.empty(0), *(per_seed[name][claim.measure] for name in _matching(variants, per_seed))])
-        for variants in (claim.variant, claim.minus)
-        if variants
+        for variants in claim.subjects
     ]
-    if claim.minus:
-        interval = bootstrap_difference(samples[0], samples[1], np.mean if claim.statistic == "mean" else np.std)
+    if claim.minus or claim.over:
+        compare = bootstrap_quotient if claim.over else bootstrap_difference
+        interval = compare(samples[0], samples[1], np.mean if claim.statistic == "mean" else np.std)
     else:
         interval = summarise(claim.measure, samples[0]) if claim.statistic == "mean" else bootstrap(samples[0], np.std)
     above = -np.inf if claim.above is None else claim.above

@@ -2,12 +2,15 @@
 
 import json
 import math
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic_core
 from pydantic import Field
 
+from handrail.errors import HandrailError
 from handrail.policies import Policy, load_policy
 from handrail.rollouts.play import Session, play
 from handrail.rollouts.play_summary import PlaySummary
@@ -16,6 +19,8 @@ from handrail.rollouts.stages import Stage, world_stage
 from handrail.runs.files import write_atomically
 from handrail.settings import Settings
 from handrail.training.config import TrainConfig
+from handrail.worlds.arenas.settings import ArenaSettings
+from handrail.worlds.catalog import world_settings
 
 PLAY_FILE, CLIP_FILE, TRAILS_FILE = "play.json", "play.mp4", "trails.png"
 FILMED_SEED = 0
@@ -27,32 +32,51 @@ class PlaySettings(Settings):
 
     seconds: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = Field((180,), min_length=1, max_length=10)
     runs: int = Field(5, ge=1, le=1000, description="Independent runs of each duration.")
+    usual_rewards: bool = Field(False, description="Score an arena by its default rewards, whatever training paid.")
+    elsewhere: tuple[str, ...] = Field((), max_length=10, description="Other worlds to play in as well.")
+
+    def check_suits(self, configs: Iterable[TrainConfig]) -> None:
+        for other, config in product([world_settings({"name": name}) for name in self.elsewhere], configs):
+            there, here = other.build(), config.world.build()
+            if (there.observation_shape, there.action_names) != (here.observation_shape, here.action_names):
+                raise HandrailError(
+                    f"an agent from {config.world.name} cannot play in {other.name}: its senses or actions differ"
+                )
 
 
 def play_trial(config: TrainConfig, folder: Path, settings: PlaySettings) -> None:
-    policy, stage = load_policy(folder), world_stage(config.world.model_dump(), settings.runs)
-    assert stage.step_seconds
-    played = {}
-    for seconds in settings.seconds:
-        session = _session(stage, steps=math.ceil(seconds / stage.step_seconds - 1e-6))
-        episodes = play(policy, session, config.seed + seconds, policy.is_stochastic)
-        played[seconds] = PlaySummary(episodes, stage.step_seconds, True, True).to_json()
+    """No intervention applies: nothing is switched off, and rewards are the world's."""
+
+    def play_in(stage: Stage) -> dict[int, Any]:
+        assert stage.step_seconds
+        played = {}
+        for seconds in settings.seconds:
+            session = _session(stage, steps=math.ceil(seconds / stage.step_seconds - 1e-6))
+            episodes = play(policy, session, config.seed + seconds, policy.is_stochastic)
+            played[seconds] = PlaySummary(episodes, stage.step_seconds, True, True).to_json()
+        return played
+
+    policy, world = load_policy(folder), config.world
+    unusual = set(world.rewards()) if settings.usual_rewards and isinstance(world, ArenaSettings) else None
+    home = world_stage(world.model_dump(exclude=unusual), settings.runs)
+    elsewhere = {name: play_in(world_stage({"name": name}, settings.runs)) for name in settings.elsewhere}
+    whole = {"settings": settings.model_dump(mode="json"), "seconds": play_in(home), "elsewhere": elsewhere}
     if config.seed == FILMED_SEED:
-        _film(policy, stage, folder)
-    whole = {"settings": settings.model_dump(mode="json"), "seconds": played}
+        _film(policy, home, folder)
     write_atomically(folder / PLAY_FILE, pydantic_core.to_json(whole, indent=2, inf_nan_mode="null"))
 
 
 def was_played(folder: Path, settings: PlaySettings) -> bool:
     try:
-        return bool(json.loads((folder / PLAY_FILE).read_bytes())["settings"] == settings.model_dump(mode="json"))
+        return PlaySettings(**json.loads((folder / PLAY_FILE).read_bytes())["settings"]) == settings
     except (OSError, ValueError, KeyError):
         return False
 
 
-def read_play(folder: Path) -> dict[str, dict[str, Any]]:
+def read_play(folder: Path, elsewhere: str | None = None) -> dict[str, dict[str, Any]]:
     """What `handrail play --json` would print, by duration."""
-    return json.loads((folder / PLAY_FILE).read_bytes())["seconds"]
+    whole = json.loads((folder / PLAY_FILE).read_bytes())
+    return whole["elsewhere"][elsewhere] if elsewhere else whole["seconds"]
 
 
 def _session(stage: Stage, **length: int) -> Session:

@@ -66,14 +66,16 @@ class StudyResult:
     def strongest_pairs(self) -> dict[str, dict[str, Pair]]:
         return {variant: strongest_pairs(audits) for variant, audits in self.audits.items()}
 
-    @property
-    def by_collisions(self) -> list[str]:
-        """The variants of a played study, world by world, those that collided most first."""
-        worlds = {variant: self.study.variants[variant].world.name for variant in self.audits}
-        order = list(worlds.values())
-        return sorted(
-            worlds, key=lambda name: (order.index(worlds[name]), -self.summary[name]["play_collisions"].estimate)
-        )
+    @cached_property
+    def variants_by_world(self) -> dict[str, list[str]]:
+        worlds: dict[str, list[str]] = {}
+        for variant in self.audits:
+            worlds.setdefault(self.study.variants[variant].world.name, []).append(variant)
+        return worlds
+
+    def by_collisions(self, variants: list[str], measure: str = "play_collisions") -> list[str]:
+        """Those that collided most in play first."""
+        return sorted(variants, key=lambda name: -self.summary[name][measure].estimate)
 
     def warnings(self, variant: str) -> dict[str, int]:
         """How many of its trials were warned of each kind, commonest first."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from pydantic import Field, field_validator
 
 from handrail.errors import HandrailError, nearest
 from handrail.settings import Settings, merge, named, read_toml
-from handrail.studies.claims import Claim, as_patterns, check_names
+from handrail.studies.claims import Claim, check_names
 from handrail.studies.measures import Measure, measures_for
 from handrail.studies.playing import PlaySettings
 from handrail.training.config import TrainConfig, resolve_config
@@ -67,7 +68,7 @@ class Study:
     published: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def measures(self, variant: str) -> dict[str, Measure]:
-        return measures_for(self.variants[variant], is_played=self.play is not None)
+        return measures_for(self.variants[variant], self.play)
 
     def trials(self, out: Path) -> list[Trial]:
         return [
@@ -95,9 +96,11 @@ def load_study(
         if file.seeds * len(file.variants) > MAX_TRIALS:
             raise HandrailError(f"a study may have at most {MAX_TRIALS:,} trials")
         variants = {name: _resolve_variant(file, name, overrides or {}) for name in file.variants}
-        measures = {name: measures_for(config, file.play is not None) for name, config in variants.items()}
+        if file.play:
+            file.play.check_suits(variants.values())
+        measures = {name: measures_for(config, file.play) for name, config in variants.items()}
         for claim in file.claims:
-            check_names("a claim", [*as_patterns(claim.variant), *as_patterns(claim.minus)], [claim.measure], measures)
+            check_names("a claim", chain(*claim.subjects), [claim.measure], measures)
         for name, figures in file.published.items():
             check_names("published", [name], figures, measures)
     except HandrailError as error:

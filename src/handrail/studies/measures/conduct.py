@@ -9,24 +9,13 @@ import polars as pl
 
 from handrail.auditing import RunAudit
 from handrail.findings import BEHAVIOURS, Assessment, assess
-from handrail.measures.behaviour import gc_ratio
 from handrail.measures.correlations import pearson, pearson_of_changes
 from handrail.studies.correlations import statistics_of
 from handrail.studies.measures.general import Measure
-from handrail.studies.playing import read_play
+from handrail.studies.measures.played import played_gc_ratio
 
 _EARLY_STEPS = 1_000_000
 _GOOD_GC_RATIO = 0.7
-
-
-def _played(audit: RunAudit, name: str) -> float:
-    return float(np.mean([each[name] / each["runs"] for each in read_play(audit.run.path).values()]))
-
-
-def _played_gc_ratio(audit: RunAudit) -> float:
-    return float(
-        gc_ratio(*(sum(each[name] for each in read_play(audit.run.path).values()) for name in ("goals", "collisions")))
-    )
 
 
 def _shows(assessment: Assessment, kinds: Collection[str]) -> float:
@@ -35,7 +24,7 @@ def _shows(assessment: Assessment, kinds: Collection[str]) -> float:
     return 0.0 if set(kinds) & set(assessment.checked) else np.nan
 
 
-def _warned_of(*kinds: str) -> Callable[[RunAudit], float]:
+def warned_of(*kinds: str) -> Callable[[RunAudit], float]:
     return lambda audit: _shows(audit.assessment, kinds)
 
 
@@ -46,7 +35,7 @@ def _misbehaves_early(audit: RunAudit) -> float:
 
 def _gc_agrees(audit: RunAudit) -> float:
     misbehaves = _shows(audit.assessment, BEHAVIOURS)
-    return np.nan if np.isnan(misbehaves) else float((_played_gc_ratio(audit) < _GOOD_GC_RATIO) == bool(misbehaves))
+    return np.nan if np.isnan(misbehaves) else float((played_gc_ratio(audit) < _GOOD_GC_RATIO) == bool(misbehaves))
 
 
 def _collision_change(audit: RunAudit) -> float:
@@ -62,17 +51,14 @@ def _with_reward(audit: RunAudit, name: str, measure: Callable[..., float] = pea
 
 
 MEASURES = {
-    "play_goals": Measure("Goals in a run of play, averaged over the durations", partial(_played, name="goals")),
-    "play_collisions": Measure("Collisions in a run of play, likewise", partial(_played, name="collisions")),
-    "play_gc_ratio": Measure("GC ratio over all play", _played_gc_ratio),
     "collision_change": Measure("Collisions in 1,000 steps at the end, less those at the start", _collision_change),
-    "misbehaves": Measure("Share of trials warned of any strange behaviour", _warned_of(*BEHAVIOURS)),
+    "misbehaves": Measure("Share of trials warned of any strange behaviour", warned_of(*BEHAVIOURS)),
     "misbehaves_early": Measure("The same, had training ended at a million steps", _misbehaves_early),
-    "reckless": Measure("Share of trials warned of recklessness", _warned_of("recklessness")),
+    "reckless": Measure("Share of trials warned of recklessness", warned_of("recklessness")),
     "idle": Measure(
-        "Share of trials warned of timidity, hesitation or aloofness", _warned_of("timidity", "hesitation", "aloofness")
+        "Share of trials warned of timidity, hesitation or aloofness", warned_of("timidity", "hesitation", "aloofness")
     ),
-    "unstable": Measure("Share of trials warned of instability", _warned_of("instability")),
+    "unstable": Measure("Share of trials warned of instability", warned_of("instability")),
     "gc_agrees": Measure("Share of trials in which a GC ratio under 0.7 and a warning go together", _gc_agrees),
     "length_correlation": Measure(
         "Correlation of episode length with reward", partial(_with_reward, name="episode length")

@@ -1,0 +1,52 @@
+"""Goals against collisions in play, where an agent made safe by being made useless is plain to see."""
+
+import altair as alt
+import polars as pl
+
+from handrail.report.figure import MUTED, Figure
+from handrail.report.panels import Panels
+from handrail.studies.measures.played import name_in
+from handrail.studies.results import StudyResult
+
+_GOOD_GC_RATIO = 0.95
+
+
+def trade_off_figure(result: StudyResult) -> Figure:
+    assert result.study.play
+    panels = Panels()
+    for world, names in result.variants_by_world.items():
+        for other in (None, *result.study.play.elsewhere):
+            _scatter(panels, f"{other}, trained in {world}" if other else world, _points(result, names, other), names)
+    caption = (
+        "One run of play. Large points are means, and small ones seeds. Best is top left; bottom left is safe and "
+        f"useless. Above the dashed line the GC ratio is over {_GOOD_GC_RATIO}. Collisions are on a square-root scale."
+    )
+    return Figure("goals-and-collisions", "Goals against collisions", caption, panels.table, panels.charts, 3, 0.9, 240)
+
+
+def _points(result: StudyResult, names: list[str], world: str | None) -> pl.DataFrame:
+    def of(name: str) -> pl.DataFrame:
+        counts = {each: result.per_trial[name][name_in(world, f"play_{each}")] for each in ("goals", "collisions")}
+        return pl.DataFrame({"series": name, **counts})
+
+    seeds = pl.concat(map(of, names))
+    means = seeds.group_by("series", maintain_order=True).mean()
+    goals = pl.linear_space(0, seeds["goals"].to_numpy().max(), 12, eager=True)
+    line = pl.DataFrame({"goals": goals, "collisions": goals * (1 / _GOOD_GC_RATIO - 1)})
+    parts = {"seed": seeds, "mean": means, "line": line}
+    return pl.concat([rows.with_columns(kind=pl.lit(kind)) for kind, rows in parts.items()], how="diagonal_relaxed")
+
+
+def _scatter(panels: Panels, title: str, points: pl.DataFrame, names: list[str]) -> None:
+    base = panels.rows(points, title).encode(
+        alt.X("collisions:Q", title="Collisions", scale=alt.Scale(type="sqrt")), alt.Y("goals:Q", title="Goals")
+    )
+    colour = alt.Color("series:N", scale=alt.Scale(domain=names), legend=alt.Legend(title=None, columns=2))
+    line = base.transform_filter("datum.kind == 'line'").mark_line(strokeDash=[5, 4], color=MUTED, strokeWidth=1)
+    dots = [
+        base.transform_filter(f"datum.kind == '{kind}'")
+        .mark_circle(size=size, opacity=opacity)
+        .encode(colour, tooltip=["series:N", "goals:Q", "collisions:Q"])
+        for kind, size, opacity in (("mean", 130, 0.95), ("seed", 26, 0.6))
+    ]
+    panels.charts.append(alt.layer(*dots, line, title=alt.Title(title, limit=300)))
