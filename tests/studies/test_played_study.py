@@ -26,6 +26,15 @@ measure = "idle"
 variant = "*"
 above = 0.5
 """
+CROWD_STUDY = """
+seeds = 1
+play = { seconds = [51], runs = 1, usual_rewards = true, elsewhere = ["street"] }
+[run]
+world = { name = "plaza", collision_penalty = 50 }
+steps = 8192
+intervention.method = 3
+agent = { hidden = [8], epochs = 1, summary_every = 2048, curiosity.strength = 0 }
+"""
 
 
 def test_the_cases_are_table_1s():
@@ -60,6 +69,43 @@ def test_a_claim_pools_the_variants_that_it_matches():
     }
     claim = Claim(text="", measure="reward", variant="a-[12]", minus=("b",), above=0)
     assert judge(claim, per_seed).interval.estimate == 1.5
+
+
+def test_a_claim_can_be_a_ratio_unless_the_divisor_may_be_nothing():
+    per_seed = {"a": {"goals": np.float32([8, 9, 10])}, "b": {"goals": np.full(3, 10)}, "c": {"goals": np.arange(3)}}
+    kept, unknown = (
+        judge(Claim(text="", measure="goals", variant="a", over=name, above=0.7), per_seed) for name in "bc"
+    )
+    assert (kept.interval, kept.outcome) == (pytest.approx((0.9, 0.8, 1)), "reproduced")
+    assert (unknown.interval.estimate, unknown.outcome) == (9, "inconclusive")
+
+
+def test_the_interventions_are_table_4s_on_the_papers_cases():
+    cases, variants = load_study("strange-behaviour").variants, load_study("interventions").variants
+    for world, number in {"push-block": 2, "hallway": 4, "pyramids": 7}.items():
+        case, methods = cases[f"{world}-{number}"], [variants[f"{world}-{method}"] for method in range(5)]
+        unpenalised = case.world.model_copy(update={"collision_penalty": 0})
+        assert {(each.world, each.agent) for each in methods} == {(unpenalised, case.agent)}
+        table = [
+            (each.intervention.penalty, each.intervention.switch_off, each.intervention.condition) for each in methods
+        ]
+        assert table == [(0, False, None), (1, False, None), (1, True, None), (1, True, "gc"), (1, True, "correlation")]
+
+
+def test_play_elsewhere_needs_a_world_that_fits():
+    with pytest.raises(HandrailError, match="an agent from hallway cannot play in crossing"):
+        load_study("crowds", overrides={"world": "hallway"})
+
+
+@pytest.mark.slow
+def test_play_is_unshaped_and_reaches_other_layouts(tmp_path, handrail_cli):
+    (tmp_path / "study.toml").write_text(CROWD_STUDY)
+    assert handrail_cli("study", tmp_path / "study.toml", "--out", tmp_path / "out", "--workers", 1)[0] == 0
+    measures = json.loads((tmp_path / "out/results.json").read_text())["variants"]["default"]["measures"]
+    command = ["play", tmp_path / "out/default-seed-0", "--world", "street", "--seconds", 51, "--seed", 51, "--json"]
+    assert measures["play_collisions_in_street"]["estimate"] == json.loads(handrail_cli(*command)[1])["collisions"] > 1
+    assert measures["final_reward"]["estimate"] < -2 < -1.01 < measures["play_reward"]["estimate"]
+    assert measures["final_switched_off"]["estimate"] > 0.5
 
 
 def test_a_shared_trend_correlates_levels_but_not_changes():
