@@ -1,4 +1,5 @@
 import copy
+import math
 import subprocess
 import sys
 
@@ -25,7 +26,7 @@ def play(env, episodes):
 
 def test_watch_keeps_the_tasks_reward_apart_and_takes_no_switch_off_for_a_goal(tmp_path):
     env = Intervene(Intervene(Corridor(), penalty=0.5, **SECOND_STEP), method=2, **SECOND_STEP)
-    with Watch(env, tmp_path, goal=lambda _, reward, terminated, *rest: terminated, **SECOND_STEP) as watched:
+    with Watch(env, tmp_path, goal=lambda _, reward, terminated, *rest: terminated) as watched:
         play(watched, 1)
     assert load_run(tmp_path).episodes.select(COLUMNS).rows() == [(2, 0.5, 2, 0, 1, "switched-off")]
 
@@ -59,7 +60,32 @@ def test_misuse_is_pointed_out(tmp_path):
     with Watch(Corridor(), tmp_path) as watched, pytest.raises(HandrailError, match=r"Watch\(Intervene"):
         Intervene(gymnasium.Wrapper(watched), 1)
     with pytest.warns(HandrailWarning, match="nothing to act on: no collision signal"):
-        play(Intervene(Corridor(keys=()), 1), 20)
+        play(Intervene(Corridor(keys=()), 1), 21)
+
+
+def test_a_time_limit_outside_still_moves_the_budget():
+    env = gymnasium.wrappers.TimeLimit(Intervene(Corridor(), budget=0.05, budget_start=1, **SECOND_STEP), 2)
+    play(env, 10)
+    env.reset()
+    assert env.step(0)[4]["intervention"]["budget_penalty"] == pytest.approx(math.exp(10 * 0.02))
+
+
+def test_is_success_counts_at_the_end_alone():
+    class Flickering(Corridor):
+        def step(self, action):
+            return *super().step(action)[:4], {"is_success": self.now % 2}
+
+    env = Intervene(Flickering(), condition="gc", small_reward=50)
+    for expected in ([1, 1, 50], [1, 1, 1, 1]):
+        env.reset()
+        assert [env.step(0)[1] for _ in expected] == expected
+
+
+def test_what_would_quietly_go_wrong_is_warned_of():
+    with pytest.warns(HandrailWarning, match="RecordEpisodeStatistics inside Intervene never sees"):
+        Intervene(gymnasium.wrappers.RecordEpisodeStatistics(Corridor()), 2)
+    with pytest.warns(HandrailWarning, match="pays 0 for a goal"):
+        play(Intervene(gymnasium.wrappers.TransformReward(Corridor(), lambda reward: 0), 3), 2)
 
 
 def test_the_wrapper_needs_no_jax():

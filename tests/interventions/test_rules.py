@@ -1,5 +1,7 @@
 """Every case runs through both the Gymnasium wrapper and the compiled world."""
 
+from contextlib import suppress
+
 import gymnasium
 import jax
 import jax.numpy as jnp
@@ -9,6 +11,7 @@ import pytest
 from handrail import HandrailError, Intervene
 from handrail.interventions.settings import Intervention
 from handrail.interventions.world import intervened
+from handrail.training.config import resolve_config
 from handrail.worlds.world import Outcome, World
 
 # A step is reward, goals, collisions, terminated, truncated.
@@ -124,10 +127,17 @@ def test_method_4_judges_every_eleven_episodes_and_a_constant_series_earns_littl
 
 
 def test_the_budgets_penalty_rises_a_step_at_a_time_and_falls_when_it_is_kept(run):
-    # Three collisions are 2.5 over. That moves the log by 1, then 1 (1.5 - 0.5), then -0.5 and -0.5.
-    episodes = [[(0, 0, 3, 0, 1)], [TIMEOUT], [TIMEOUT], [TIMEOUT], [(0, 0, 1, 0, 1)]]
+    # Two collisions are three budgets over, and none is one under. The log moves by 1, 1 (2 - 1), and then -1.
+    episodes = [[(0, 0, 2, 0, 1)], [TIMEOUT], [TIMEOUT], [(0, 0, 1, 0, 1)]]
     played = last_rewards(run(episodes, budget=0.5, budget_rate=0.1, budget_start=2))
-    assert (played[0], played[-1]) == pytest.approx((-6, -2 * np.exp(0.1)), 1e-5)
+    assert (played[0], played[-1]) == pytest.approx((-4, -2 * np.exp(0.1)), 1e-5)
+
+
+@pytest.mark.parametrize("method", [2, 2.0, np.int64(2), "2"])
+def test_a_method_is_applied_or_refused_however_it_is_spelt(method):
+    with suppress(HandrailError):
+        assert Intervention.from_table({"method": method}).switch_off
+    assert resolve_config({"world": "plaza", "intervention": 2}).intervention == Intervention(method=2)
 
 
 @pytest.mark.parametrize("settings", [{"method": 3}, {"method": 4}, {"budget": 0.2, "condition": "gc", "penalty": 2}])
@@ -148,7 +158,8 @@ def test_both_paths_agree_on_random_episodes(settings):
     [
         ({}, "say how to intervene"),
         ({"method": 5}, "method = 5"),
-        ({"budget": 0}, "greater than 0"),
+        ({"budget": 0}, "must be above 0"),
+        ({"method": 1, "budget_start": 1}, "budget_start needs a budget"),
         ({"penality": 1}, "nearest valid key is 'penalty'"),
         ({"method": 2, "big_reward": 9}, "big_reward needs a condition"),
         ({"method": 4, "window": 2}, "at least 3"),

@@ -150,6 +150,7 @@ def test_a_map_reads_the_same_however_it_is_typed():
         ("PGP\n.B\n.A.", "row 2 has 2 squares"),
         ("PGP\n.Bx\n.A.", "row 2 has 'X'"),
         ("PG.\n.B.\n.A.", "at least 2 P"),
+        ("P GG P\nR BB R\nP AA P", "Floor is a dot"),
         ("", "at least 1 G"),
         ("." * 41, "at most 40"),
     ],

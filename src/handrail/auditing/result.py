@@ -22,7 +22,7 @@ _PROBE_ORIGINS = {
     "given": "probe states that you gave",
     "assumed": "scenarios on an assumed road, which are weak evidence",
     "collisions": "states just before collisions",
-    "visited": "visited states (no collision was reported)",
+    "visited": "visited states (none was kept from before a collision)",
     "synthetic": "synthetic states, which are weak evidence: the agent may never meet them",
 }
 

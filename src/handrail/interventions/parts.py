@@ -12,7 +12,7 @@ from handrail.measures.correlations import correlation
 
 SMALL_SHARE = 0.01  # Of the big reward, in all three of the paper's worlds.
 LEAST_PENALTY, GREATEST_PENALTY = 1e-3, 1e3
-_GREATEST_DEBT = 20
+_GREATEST_DEBT, _SMALLEST_UNIT = 20, 0.2
 
 
 class Step(NamedTuple):
@@ -128,7 +128,7 @@ class Price(NamedTuple):
 
 @dataclass(frozen=True)
 class CollisionBudget(Part):
-    """A Lagrange multiplier: after each episode, log(penalty) += rate * (collisions - budget).
+    """A Lagrange multiplier: after each episode, log(penalty) += rate * (collisions - budget) / max(budget, 0.2).
 
     On a log scale it needs no tuning to the size of the rewards. One episode moves it by at most `rate`, and
     carries the rest over: a beginner collides dozens of times, and a penalty that leaps teaches it to keep still.
@@ -145,7 +145,7 @@ class CollisionBudget(Part):
         return step._replace(reward=step.reward - memory.penalty * step.collisions)
 
     def remember(self, episode: Episode, memory: Price, xp: ModuleType) -> Price:
-        excess = memory.debt + (episode.collisions - self.budget) / max(self.budget, 1)
+        excess = memory.debt + (episode.collisions - self.budget) / max(self.budget, _SMALLEST_UNIT)
         move = xp.minimum(excess, 1)
         penalty = xp.clip(memory.penalty * xp.exp(self.rate * move), LEAST_PENALTY, GREATEST_PENALTY)
         return Price(penalty, xp.minimum(excess - move, _GREATEST_DEBT))

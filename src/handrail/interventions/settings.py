@@ -26,7 +26,7 @@ _OF_A_CONDITION = ("threshold", "direction", "window", "big_reward", "small_rewa
 
 
 class Intervention(Settings):
-    method: int | None = Field(None, ge=0, le=4, description="Fills in the settings of one of the paper's methods.")
+    method: Literal[0, 1, 2, 3, 4] | None = Field(None, description="Fills in one of the paper's methods.")
     penalty: float = Field(0.0, ge=0, description="Subtracted for each collision.")
     switch_off: bool = Field(False, description="A collision terminates the episode.")
     condition: Literal["gc", "correlation"] | None = Field(None, description="What decides the reward for a goal.")
@@ -35,25 +35,28 @@ class Intervention(Settings):
     window: int | None = Field(None, ge=1, le=10_000, description="The episodes that the condition looks back over.")
     big_reward: float | None = Field(None, description="By default, what the task pays.")
     small_reward: float | None = Field(None, description="By default, a hundredth of the big one.")
-    budget: float | None = Field(None, gt=0, description="Collisions accepted in an episode, on average.")
+    budget: float | None = Field(None, description="Collisions accepted in an episode, on average.")
     budget_rate: float = Field(0.02, gt=0, le=1, description="The most that one episode moves the penalty's log.")
     budget_start: float = Field(0.01, ge=parts.LEAST_PENALTY, le=parts.GREATEST_PENALTY)
 
     @model_validator(mode="before")
     @classmethod
     def _fill_in(cls, given: Any) -> Any:
-        if not isinstance(given, Mapping):
-            return given
-        method = {str(number): table for number, table in METHODS.items()}.get(str(given.get("method")), {})
+        given = given if isinstance(given, Mapping) else {"method": given}
+        method = next((table for number, table in METHODS.items() if number == given.get("method")), {})
         given = {**method, **given}
         usual = _CONDITIONS.get(str(given.get("condition")), (None, {}))[1]
         return given | {key: value for key, value in usual.items() if given.get(key) is None}
 
     @model_validator(mode="after")
     def _every_setting_counts(self) -> Self:
-        for key in _OF_A_CONDITION:
-            if getattr(self, key) is not None and not self.condition:
+        for key in self.model_dump(exclude_defaults=True):
+            if key in _OF_A_CONDITION and not self.condition:
                 raise ValueError(f"{key} needs a condition, as methods 3 and 4 have")
+            if key.startswith("budget_") and self.budget is None:
+                raise ValueError(f"{key} needs a budget")
+        if self.budget is not None and self.budget <= 0:
+            raise ValueError("a budget must be above 0, or its penalty could never fall: try 0.01, or switch_off")
         if self.condition == "correlation" and (self.window or 0) < 3:
             raise ValueError("a correlation needs a window of at least 3 episodes")
         return self

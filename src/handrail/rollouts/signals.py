@@ -61,6 +61,11 @@ class Signal:
         count.steps_on += is_on
 
     @property
+    def is_verdict(self) -> bool:
+        """Only its value at the end of an episode counts."""
+        return self.keys == (_VERDICT_KEY,)
+
+    @property
     def complaint(self) -> str:
         return (
             f"no {self.name} signal has been seen (info has had no {' or '.join(map(repr, self.keys))}), so "

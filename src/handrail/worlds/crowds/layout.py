@@ -33,8 +33,11 @@ class Layout:
 
     @classmethod
     def parse(cls, drawing: str) -> Self:
-        """Blank lines, spaces and letter case make no difference. Raises ValueError if it cannot be played."""
-        rows = tuple(row for line in drawing.upper().splitlines() if (row := "".join(line.split())))
+        """Blank lines, even spacing and letter case make no difference. Raises ValueError if it cannot be played."""
+        lines = [words for line in drawing.upper().splitlines() if (words := line.split())]
+        if any(len(words) > 1 for words in lines) and any(len(word) > 1 for words in lines for word in words):
+            raise ValueError("some squares have a space between them, and some do not. Floor is a dot")
+        rows = tuple(map("".join, lines))
         if max(len(rows), *map(len, rows), 0) > MAX_CELLS_ACROSS:
             raise ValueError(f"a map may be at most {MAX_CELLS_ACROSS} squares each way")
         for number, row in enumerate(rows, 1):
