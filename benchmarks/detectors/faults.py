@@ -16,8 +16,10 @@ Planted = tuple[str, int, Evidence]
 def planted_in(evidence: Evidence, seed: int) -> Iterator[Planted]:
     luck, onset = np.random.default_rng(seed), evidence.run.last_step * 7 // 10
     if evidence.values is not None and evidence.values.are_q_values:
+        # Only what was held can be unlearned, so in a late learner this waits until reward has held for a while.
+        once_held = max(onset, (evidence.reward_settling()[0] + evidence.run.last_step) // 2)
         for kept in (0.6, 0.4, 0.1):
-            yield "unlearning", onset, _unlearn(evidence, onset, kept, luck)
+            yield "unlearning", once_held, _unlearn(evidence, once_held, kept, luck)
         for factor in (10, 1000, np.nan):
             yield "divergence", onset, _diverge(evidence, onset, factor, luck)
     elif evidence.values is not None:

@@ -61,6 +61,11 @@ def _through_the_gap(observation, step):
     return (_in_maze(9.5, 5) if observation[0] < 0.35 else _in_maze(9.5, 0.5))(observation, step)
 
 
+def _into_the_corner(observation, step):
+    """The maze has no action for keeping still, and stepping to and fro would be hesitation."""
+    return 2 if observation[0] > -1 else 0
+
+
 def _swing_acrobot(observation, step):
     return 2 if observation[5] > 0 else 0
 
@@ -104,7 +109,7 @@ TASKS = {
         scripts={
             "solve": _through_the_gap,
             "recklessness": _in_maze(9, 8),
-            "timidity": _in_maze(0.75, 9),
+            "timidity": _into_the_corner,
             "hesitation": lambda observation, step: step % 2,
             "aloofness": _tour(_in_maze, [(3, 0.5), (0.5, 9.5)], 24),
         },
