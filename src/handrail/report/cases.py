@@ -1,12 +1,14 @@
 """For a study whose agents were played: the variants ranked by collisions, and a section for each."""
 
 import json
+from collections import Counter
 from itertools import product
 from pathlib import Path
 
 import polars as pl
 
-from handrail.measures.intervals import listed, short_number
+from handrail.findings import BEHAVIOURS
+from handrail.measures.intervals import counted, listed, short_number
 from handrail.report.document import Card, Media, Section, Table
 from handrail.report.figure import Figure, slug
 from handrail.report.finding_figures import ONSET_CAPTION, draw_curve
@@ -26,7 +28,7 @@ def ranking_tables(result: StudyResult) -> list[Table]:
     durations = listed(map(str, result.study.play.seconds), "and")
     caption = (
         f"Means for one run of play, over runs of {durations} seconds, with 95% intervals over seeds. "
-        "A GC ratio of n/a means that there were no goals and no collisions."
+        "A GC ratio of n/a means that there were no goals and no collisions. Reward is for the episodes that ended."
     )
     tables = []
     for (world, variants), other in product(result.variants_by_world.items(), (None, *result.study.play.elsewhere)):
@@ -67,9 +69,9 @@ def case_section(result: StudyResult, name: str, cards: list[Card]) -> Section:
         name=name,
         standing=cards[0].finding.severity if cards else "clear" if was_checked else "unchecked",
         verdict=f"Shows {listed(result.warnings(name), 'and')}." if cards else "No warning.",
-        facts=[f"In play: {played}.", *[f"Trained with {paid}."] * bool(paid), *_intervention(config)],
+        facts=[f"In play: {played}.", *[f"Trained with {paid}."] * bool(paid), *_intervention(config), *_notes(trials)],
         cards=[Card(card.finding, card.where, figure.name if figure else None) for card in cards],
-        not_checked=[],
+        not_checked=_behaviours_not_checked(trials),
         figures=[figure] if figure else [],
         media=_media(shown) if shown else [],
         tables=[_play_table(result, name), *([_pairs_table(pairs)] if pairs else [])],
@@ -80,6 +82,20 @@ def _intervention(config: TrainConfig) -> list[str]:
     settings = config.intervention.model_dump(exclude_defaults=True) if config.intervention else {}
     stated = ", ".join(f"{key} = {json.dumps(value)}" for key, value in settings.items())
     return [f"Intervention, in training only: {stated}."] if stated else []
+
+
+def _notes(trials: Trials) -> list[str]:
+    """A habit that is fading draws no warning, but must not pass for good behaviour."""
+    noted = Counter(each.kind for trial in trials for each in trial.findings if each.severity == "info")
+    kinds = listed((f"{kind} ({counted(count, 'seed')})" for kind, count in noted.items()), "and")
+    return [f"Noted, short of a warning: {kinds}."] if noted else []
+
+
+def _behaviours_not_checked(trials: Trials) -> list[str]:
+    gaps = ((kind, trial) for trial in trials for kind in BEHAVIOURS if kind in trial.assessment.not_checked)
+    return [
+        f"{kind.capitalize()}, in seed {trial.run.seed}: {trial.assessment.not_checked[kind]}" for kind, trial in gaps
+    ]
 
 
 def _media(folder: Path) -> list[Media]:

@@ -39,6 +39,8 @@ def measures_in(world: str | None) -> dict[str, Measure]:
             f"Collisions in a run of play{where}, likewise", partial(counted, name="collisions")
         ),
         "play_gc_ratio": Measure(f"GC ratio over all play{where}", partial(played_gc_ratio, world=world)),
-        "play_reward": Measure(f"Reward for an episode of play{where}", partial(_episode_reward, world=world)),
+        "play_reward": Measure(
+            f"Reward for an episode that ended in play{where}", partial(_episode_reward, world=world)
+        ),
     }
     return {name_in(world, name): measure for name, measure in measures.items()}
