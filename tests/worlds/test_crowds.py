@@ -26,8 +26,10 @@ def build(name="plaza", **settings):
 
 
 def walked(world, steps, block=FAR_AWAY):
+    untouched = jnp.zeros(world.pedestrians.groups * world.pedestrians.group_size, bool)
+
     def walk(groups, _):
-        groups = world.pedestrians.walk(groups, 0.1, block, FAR_AWAY)
+        groups = world.pedestrians.walk(groups, 0.1, block, FAR_AWAY, untouched)
         return groups, groups
 
     return jax.lax.scan(walk, world.pedestrians.spawn(KEY), length=steps)[1]
@@ -109,8 +111,9 @@ def test_stopping_halts_the_agent_and_turns_it_red():
 
 def test_a_pedestrian_who_walks_into_a_still_agent_is_a_collision():
     env = gymnasium.make("handrail/Plaza-v0", map="PAP.BG\n....##", groups=1)
-    env.reset(seed=0)
-    assert [env.step(0) for _ in range(100)][-1][4]["total_collisions"] > 0
+    for seed in range(10):
+        env.reset(seed=seed)
+        assert [env.step(0) for _ in range(100)][-1][4]["total_collisions"] > 0
 
 
 @pytest.mark.parametrize("name", NAMES)

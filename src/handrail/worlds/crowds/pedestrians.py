@@ -11,14 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.sparse import csgraph, dok_array
 
-from handrail.worlds.arenas.physics import AGENT_RADIUS_M
 from handrail.worlds.crowds.layout import BLOCK_HALF_M, Layout
 
 RADIUS_M = 0.35
 # A group fits within a square, and its routes cut no corners, so no member can touch an obstacle.
 _FORMATION = 0.45 * np.array([[-1, -1], [1, 1], [1, -1], [-1, 1]], np.float32)
 _ROOM_FOR_THE_BLOCK_M = 0.45 + RADIUS_M + BLOCK_HALF_M
-_TOUCHING_M = RADIUS_M + AGENT_RADIUS_M + 1e-3
 _ERRANDS = 16  # Drawn for each episode, and repeated if it lasts long enough.
 
 
@@ -47,14 +45,14 @@ class Pedestrians:
         errands = jax.random.randint(errand_key, (self.groups, _ERRANDS), 0, places - 1).at[:, 1:].add(1).cumsum(axis=1)
         return Groups(jnp.asarray(self._centres)[start], start, start, errands % places, jnp.zeros_like(start))
 
-    def walk(self, groups: Groups, seconds: float, block: jax.Array, agent: jax.Array) -> Groups:
+    def walk(self, groups: Groups, seconds: float, block: jax.Array, agent: jax.Array, touching: jax.Array) -> Groups:
         """A group that the block stops, or that has bumped into the agent, turns back and takes its next errand."""
         ahead = jnp.asarray(self._centres)[groups.next] - groups.position
         distance, stride = jnp.sqrt(ahead[:, 0] ** 2 + ahead[:, 1] ** 2), self.speed * seconds
         moved = groups.position + ahead * jnp.minimum(stride / jnp.maximum(distance, 1e-6), 1)[:, None]
         gap, gap_before = (jnp.abs(position - block).max(axis=1) for position in (moved, groups.position))
         to_agent = (agent - self.people(groups)).reshape(self.groups, self.group_size, 2)
-        bumps = ((to_agent**2).sum(axis=2) < _TOUCHING_M**2) & ((to_agent * ahead[:, None]).sum(axis=2) > 0)
+        bumps = touching.reshape(self.groups, self.group_size) & ((to_agent * ahead[:, None]).sum(axis=2) > 0)
         is_blocked = ((gap < _ROOM_FOR_THE_BLOCK_M) & (gap < gap_before)) | bumps.any(axis=1)
         is_there = (distance <= stride) & ~is_blocked
 

@@ -105,8 +105,10 @@ class Crowd(Arena):
         return state._replace(props=state.props._replace(is_red=jnp.bool_(stops), counters=counters)), outcome
 
     def tick(self, state: ArenaState, action: jax.Array, thrust: jax.Array) -> tuple[ArenaState, Ending, jax.Array]:
-        scene = state.props
-        groups = self.pedestrians.walk(scene.groups, TICK_S, scene.block.position, state.agent.position)
+        scene, touching_people = state.props, state.touching[len(self._obstacles.top) :]
+        groups = self.pedestrians.walk(
+            scene.groups, TICK_S, scene.block.position, state.agent.position, touching_people
+        )
         return super().tick(state._replace(props=scene._replace(groups=groups)), action, thrust)
 
     def hazards(self, scene: Scene) -> Boxes:
