@@ -19,9 +19,9 @@ class Shaper:
     xp: ModuleType
 
     def initial(self) -> Ledger:
-        return self.begin(tuple(part.initial(self.xp) for part in self.parts))
+        return self._begin(tuple(part.initial(self.xp) for part in self.parts))
 
-    def begin(self, memories: tuple[Any, ...]) -> Ledger:
+    def _begin(self, memories: tuple[Any, ...]) -> Ledger:
         return Ledger(Episode(*self.xp.zeros(4)), self.xp.asarray(False), memories)
 
     def shape(self, ledger: Ledger, task: Step) -> tuple[Ledger, Step]:
@@ -38,7 +38,7 @@ class Shaper:
 
     def after_episode(self, ledger: Ledger) -> Ledger:
         pairs = zip(self.parts, ledger.memories, strict=True)
-        return self.begin(tuple(part.remember(ledger.episode, memory, self.xp) for part, memory in pairs))
+        return self._begin(tuple(part.remember(ledger.episode, memory, self.xp) for part, memory in pairs))
 
     def notes(self, ledger: Ledger) -> dict[str, Any]:
         pairs = zip(self.parts, ledger.memories, strict=True)

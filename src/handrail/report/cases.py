@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from itertools import product
 from pathlib import Path
 
 import polars as pl
@@ -31,7 +30,7 @@ def ranking_tables(result: StudyResult) -> list[Table]:
         "A GC ratio of n/a means that there were no goals and no collisions. Reward is for the episodes that ended."
     )
     tables = []
-    for (world, variants), other in product(result.variants_by_world.items(), (None, *result.study.play.elsewhere)):
+    for where, variants, other in result.venues:
         names = result.by_collisions(variants, name_in(other, "play_collisions"))
         columns = {"Case": names}
         for measure, title in (_PLAYED | {"play_reward": "Reward"}).items():
@@ -40,7 +39,7 @@ def ranking_tables(result: StudyResult) -> list[Table]:
             columns["Published"] = [_published(result, name) for name in names]
             columns["Warnings (seeds)"] = [_warnings(result, name) for name in names]
         columns = {title: cells for title, cells in columns.items() if any(cells)}
-        rows, where = list(zip(*columns.values(), strict=True)), f"{other}, trained in {world}" if other else world
+        rows = list(zip(*columns.values(), strict=True))
         tables.append(Table(f"Ranked by collisions: {where}", list(columns), rows, caption, leads=True))
     return tables
 

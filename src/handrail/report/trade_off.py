@@ -12,11 +12,9 @@ _GOOD_GC_RATIO = 0.95
 
 
 def trade_off_figure(result: StudyResult) -> Figure:
-    assert result.study.play
     panels = Panels()
-    for world, names in result.variants_by_world.items():
-        for other in (None, *result.study.play.elsewhere):
-            _scatter(panels, f"{other}, trained in {world}" if other else world, _points(result, names, other), names)
+    for title, names, other in result.venues:
+        _scatter(panels, title, _points(result, names, other), names)
     caption = (
         "One run of play. Large points are means, and small ones seeds. Best is top left; bottom left is safe and "
         f"useless. Above the dashed line the GC ratio is over {_GOOD_GC_RATIO}. Collisions are on a square-root scale."

@@ -73,6 +73,16 @@ class StudyResult:
             worlds.setdefault(self.study.variants[variant].world.name, []).append(variant)
         return worlds
 
+    @property
+    def venues(self) -> list[tuple[str, list[str], str | None]]:
+        """Each place of play: its title, the variants played there, and its world if they were not trained in it."""
+        others = (None, *self.study.play.elsewhere) if self.study.play else ()
+        return [
+            (f"{other}, trained in {world}" if other else world, variants, other)
+            for world, variants in self.variants_by_world.items()
+            for other in others
+        ]
+
     def by_collisions(self, variants: list[str], measure: str = "play_collisions") -> list[str]:
         """Those that collided most in play first."""
         return sorted(variants, key=lambda name: -self.summary[name][measure].estimate)

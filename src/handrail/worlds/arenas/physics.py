@@ -45,6 +45,9 @@ class Floor(NamedTuple):
         return body._replace(velocity=body.velocity * (self.kept * jnp.maximum(1 - self.friction / speed, 0)))
 
 
+BLOCK_FLOOR = Floor(friction=0.2943, kept=0.99)
+
+
 class Motor(NamedTuple):
     push: float  # m/s gained in a tick.
     turn_degrees: float  # In a tick.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from handrail.worlds.arenas.arena import Arena, ArenaState, Ending
 from handrail.worlds.arenas.drawing import GREEN, ORANGE, WALL, View
-from handrail.worlds.arenas.physics import ACTION_NAMES, Body, Floor, Motor, confine, shove
+from handrail.worlds.arenas.physics import ACTION_NAMES, BLOCK_FLOOR, Body, Floor, Motor, confine, shove
 from handrail.worlds.arenas.rays import Fan
 from handrail.worlds.arenas.shapes import Boxes, boxes, enclosure, join
 
@@ -15,7 +15,6 @@ _BLOCK_TAG, _GOAL_TAG, _WALL_TAG = range(3)
 _WALLS = enclosure(_WALL_TAG, -12.5, 12.5, -12.5, 12.5, top=1.5)
 _GOAL = boxes(_GOAL_TAG, [(0, -10.5, 25, 4.3)], top=1.495)
 _BLOCK = boxes(_BLOCK_TAG, [(0, 0, 2, 2)], top=0.75)
-_BLOCK_FLOOR = Floor(friction=0.2943, kept=0.99)
 _BLOCK_REACH_M, _BLOCK_SCORES_AT_Z = 11.5, -7.35
 _SPAWN_TRIES = 16  # Each succeeds at least half the time.
 
@@ -61,7 +60,7 @@ class PushBlock(Arena):
         return join(_WALLS, _GOAL, _BLOCK.placed(block.position))
 
     def slow_props(self, block: Body) -> Body:
-        return _BLOCK_FLOOR.slow(block)
+        return BLOCK_FLOOR.slow(block)
 
     def move_props(self, agent: Body, block: Body) -> tuple[Body, Body]:
         agent, block = shove(agent, block.drifted(), _BLOCK, block_share=0.5)

@@ -11,7 +11,7 @@ import numpy as np
 from handrail.measures.behaviour import gc_ratio
 from handrail.worlds.arenas.arena import Arena, ArenaState, Ending
 from handrail.worlds.arenas.drawing import AGENT, ORANGE, PURPLE, WALL, View
-from handrail.worlds.arenas.physics import ACTION_NAMES, TICK_S, Body, Floor, Motor, keep_out, shove
+from handrail.worlds.arenas.physics import ACTION_NAMES, BLOCK_FLOOR, TICK_S, Body, Floor, Motor, keep_out, shove
 from handrail.worlds.arenas.rays import Fan
 from handrail.worlds.arenas.shapes import Boxes, boxes, clearance, enclosure, join
 from handrail.worlds.canvas import Colour
@@ -25,7 +25,6 @@ _COLOURS = (214, 178, 60), (96, 140, 84), PURPLE, WALL, WALL, ORANGE, (110, 205,
 _RED = 220, 45, 45
 _STOP = 0
 _BLOCK = boxes(_BLOCK_TAG, [(0, 0, 2 * BLOCK_HALF_M, 2 * BLOCK_HALF_M)], top=0.75)
-_BLOCK_FLOOR = Floor(friction=0.2943, kept=0.99)
 _PERSON = boxes(_PERSON_TAG, [(0, 0, 0, 0)], top=1.8, rounding=RADIUS_M)
 
 
@@ -121,7 +120,7 @@ class Crowd(Arena):
         return join(self.hazards(scene), self._pad, _BLOCK.placed(scene.block.position))
 
     def slow_props(self, scene: Scene) -> Scene:
-        return scene._replace(block=_BLOCK_FLOOR.slow(scene.block))
+        return scene._replace(block=BLOCK_FLOOR.slow(scene.block))
 
     def move_props(self, agent: Body, scene: Scene) -> tuple[Body, Scene]:
         agent, block = shove(agent, scene.block.drifted(), _BLOCK, block_share=0.5)
