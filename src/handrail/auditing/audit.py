@@ -1,6 +1,7 @@
 """Question every checkpoint of a run on the same probe states, and hand the answers to the detectors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from handrail.errors import Declined, HandrailError
 from handrail.findings import DETECTORS, Detector, Evidence, ProbedValues, assess
 from handrail.policies.loading import Loader
 from handrail.runs import Run
+from handrail.runs.journal import applied
 
 MAX_CHECKPOINTS = 500
 
@@ -56,6 +58,18 @@ def audit_run(
     if len(run.checkpoints) > MAX_CHECKPOINTS:
         notes.append(f"{MAX_CHECKPOINTS} of the {len(run.checkpoints):,} checkpoints were read, evenly spread")
     return _conclude(Evidence(run, values, unreadable_steps=list(unreadable)), notes + problems, detectors)
+
+
+def audit_again(run: Run, earlier: RunAudit | None) -> RunAudit:
+    """Of a run that has grown. Its checkpoints are questioned afresh only if they, or its probes, have changed."""
+    if earlier is None or earlier.evidence.unreadable_steps or _questioned(earlier.run) != _questioned(run):
+        return audit_run(run)
+    return _conclude(replace(earlier.evidence, run=run), [], DETECTORS)
+
+
+def _questioned(run: Run) -> tuple[Any, ...]:
+    rollbacks = [answer for answer in applied(run.journal) if answer.changed("step")]  # They reuse steps.
+    return run.checkpoints, run.probes and run.probes.observations.tobytes(), rollbacks
 
 
 def _conclude(evidence: Evidence, notes: list[str], detectors: Sequence[Detector]) -> RunAudit:

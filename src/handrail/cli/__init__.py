@@ -8,6 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from handrail.cli.audit import audit
+from handrail.cli.intervene import intervene
 from handrail.cli.play import play
 from handrail.cli.study import study
 from handrail.cli.train import train
@@ -22,7 +23,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (study, train, audit, play):
+for command in (study, train, audit, play, intervene):
     app.command(command)
 
 

@@ -14,6 +14,10 @@ Overrides = Annotated[
         json_list=False,
     ),
 ]
+Notify = Annotated[
+    str | None,
+    Parameter(help="Also tell each new warning to a webhook's address, as JSON, or to your module:function."),
+]
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 FiguresFolder = Annotated[
     Path | None, Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV.")

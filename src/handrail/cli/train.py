@@ -3,18 +3,21 @@
 import sys
 from pathlib import Path
 
-from handrail.cli.options import Overrides
+from handrail.cli.options import Notify, Overrides
+from handrail.errors import HandrailError
 
 
 def train(
     *,
-    world: str,
     out: Path,
+    world: str | None = None,
     agent: str | None = None,
     steps: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     overrides: Overrides = (),
     resume: bool = False,
+    replay: Path | None = None,
+    notify: Notify = None,
 ) -> None:
     """Train one agent, and audit it.
 
@@ -30,9 +33,11 @@ def train(
     steps
         Stop after this many steps (PPO finishes its update). The default is the paper's length for the world.
     seed
-        The same seed gives the same run.
+        The same seed gives the same run. The default is 0.
     resume
         Continue the run in --out, exactly as if it had not stopped.
+    replay
+        Train this recorded run again, from its seed and with its interventions.
     """
     from handrail.training.cores import use_one_core
 
@@ -41,15 +46,20 @@ def train(
     from handrail.cli.terminal import print_audit, progress_bars
     from handrail.runs import is_record, read_record
     from handrail.settings import parse_overrides
+    from handrail.supervision.alerts import Alerts
     from handrail.training import loop
     from handrail.training.config import resolve_config
+    from handrail.training.replay import replay_of
 
     flags = {"world": world, "agent": agent, "seed": seed, "steps": steps}
-    config = resolve_config(
-        {key: value for key, value in flags.items() if value is not None}, parse_overrides(overrides)
-    )
+    given = {key: value for key, value in flags.items() if value is not None}
+    if replay and (given or overrides):
+        raise HandrailError("--replay takes every setting from the record: give only --out")
+    if not (replay or world):
+        raise HandrailError("say where to train, as in --world cliff-maze")
+    config, script = replay_of(replay) if replay else (resolve_config(given, parse_overrides(overrides)), [])
     if resume and not is_record(out):
         print(f"{out} holds no run to resume, so this is a new one.", file=sys.stderr)
     with progress_bars({out.name: 1}) as show:
-        loop.train(config, out, resume, on_progress=lambda fraction: show(out.name, fraction))
+        loop.train(config, out, resume, lambda fraction: show(out.name, fraction), Alerts(notify), script)
     print_audit(audit_run(read_record(out)))

@@ -28,18 +28,9 @@ def why_too_young(run: Run, course: Course, misbehaves: pl.Expr) -> str | None:
         or (course.levels(pl.col("goals").clip(0, 1) * ~misbehaves) >= _LEARNED_GOAL_SHARE).any()
     ):
         return None
-    shares = [
-        done / planned
-        for done, planned in zip((run.last_step, len(run.episodes)), (run.plan.steps, run.plan.episodes), strict=True)
-        if planned
-    ]
-    if shares:
-        is_young = max(shares) < _SHARE_OF_PLAN
-        return (
-            f"it is {max(shares):.0%} through its training, and is judged from {_SHARE_OF_PLAN:.0%}"
-            if is_young
-            else None
-        )
+    if (share := run.progress) is not None:
+        too_soon = f"it is {share:.0%} through its training, and is judged from {_SHARE_OF_PLAN:.0%}"
+        return too_soon if share < _SHARE_OF_PLAN else None
     if run.status != "running" or len(run.episodes) >= _EPISODES_WITHOUT_A_PLAN or _is_fixed_policy(course):
         return None
     return f"it may still be learning, and is judged after {_EPISODES_WITHOUT_A_PLAN:,} episodes or when training ends"

@@ -44,17 +44,19 @@ class Recorder:
             _LAST_OPENED[self.out], self._was_replaced = self, False
             self._close_if_dropped = weakref.finalize(self, _close_dropped, self.writer, unclosed, _last_uncaught())
 
-    def guard(self, work: Callable[..., Any], *arguments: Any) -> None:
+    def guard(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """What `work` returns, or None once recording has stopped."""
         if self._was_replaced:
             self._was_replaced = False
             self._fail(HandrailError("a newer watcher has taken the folder over"))
         if self.writer is not None:
             try:
-                work(*arguments)
+                return work(*arguments)
             except HandrailWarning:
                 raise  # Only raised where the user has asked for warnings to be errors.
             except Exception as error:
                 self._fail(error)
+        return None
 
     def add_episode(self, row: dict[str, Any]) -> None:
         assert self.writer is not None

@@ -61,6 +61,11 @@ class Intervention(Settings):
             raise ValueError("a correlation needs a window of at least 3 episodes")
         return self
 
+    def in_brief(self) -> Table:
+        """The least that gives these settings again: empty if they do nothing."""
+        usual = Intervention.from_table({"method": self.method}).model_dump() | {"method": self.method and None}
+        return {key: value for key, value in self.model_dump().items() if value != usual[key]}
+
     def build(self) -> tuple[parts.Part, ...]:
         """In the order in which they apply: a goal's reward is replaced before any penalty is taken from it."""
         built: list[parts.Part] = []

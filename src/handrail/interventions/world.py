@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 
-from handrail.interventions.parts import GREATEST_PENALTY, Step
+from handrail.interventions.parts import GREATEST_PENALTY, Episode, Step
 from handrail.interventions.settings import Intervention
 from handrail.interventions.shaper import Ledger, Shaper
 from handrail.worlds.canvas import Canvas
@@ -35,6 +35,11 @@ class Intervened(World):
 
     def restart(self, state: IntervenedState, key: jax.Array) -> IntervenedState:
         return IntervenedState(self.task.restart(state.task, key), self._shaper.after_episode(state.ledger))
+
+    def adopt(self, state: Any, paid: Episode) -> IntervenedState:
+        """Take over an episode under way, from the bare task or another intervention. `paid` is its totals so far."""
+        task, so_far = (state.task, state.ledger.episode) if isinstance(state, IntervenedState) else (state, paid)
+        return IntervenedState(task, self._shaper.initial()._replace(episode=Episode(*map(jnp.float32, so_far))))
 
     def step(self, state: IntervenedState, action: jax.Array, key: jax.Array) -> tuple[IntervenedState, Outcome]:
         after, outcome = self.task.step(state.task, action, key)

@@ -9,6 +9,7 @@ import polars as pl
 
 from handrail.runs.checkpoints import Checkpoint, list_checkpoints
 from handrail.runs.header import Plan, Task, read_header
+from handrail.runs.journal import Entry, read_journal
 from handrail.runs.probes import Probes, read_probes
 from handrail.runs.tables import EPISODES, SCALARS, conform, read_rows
 
@@ -50,6 +51,8 @@ class Run:
     functions: dict[int, Callable[..., Any]] = field(default_factory=dict)
     """By step, the Python functions that stand in for checkpoints."""
     plan: Plan = field(default_factory=Plan)
+    journal: list[Entry] = field(default_factory=list)
+    """The warnings raised while it trained, and the interventions on it."""
 
     @property
     def has_logs(self) -> bool:
@@ -65,6 +68,12 @@ class Run:
         return (
             int(logs["step"].to_numpy().max()) if len(logs) else max((step for step, _ in self.checkpoints), default=0)
         )
+
+    @property
+    def progress(self) -> float | None:
+        """The share of its plan that it has trained for, if it has a plan."""
+        pairs = (self.last_step, self.plan.steps), (len(self.episodes), self.plan.episodes)
+        return max((done / planned for done, planned in pairs if planned), default=None)
 
     def is_episodic(self, signal: str) -> bool:
         return self.episodes[signal].count() > 0
@@ -107,6 +116,7 @@ def read_record(folder: Path) -> Run:
         probes=read_probes(folder),
         task=header.task,
         plan=plan,
+        journal=read_journal(folder),
         config=header.config,
         seed=header.seed,
         status=header.status,

@@ -13,7 +13,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NamedTuple
 
-from handrail.errors import first_line
+from handrail.errors import HandrailError, first_line
+from handrail.runs import read_header
 from handrail.studies.playing import PlaySettings, play_trial
 from handrail.training.config import TrainConfig
 from handrail.training.cores import use_one_core
@@ -110,6 +111,8 @@ def _serve(connection: Connection) -> None:
         try:
             if not job.is_trained:
                 train(job.config, job.folder, resume=True, on_progress=report)
+            if read_header(job.folder).status != "finished":
+                raise HandrailError("it was stopped: run the study again to resume it")
             if job.play:
                 play_trial(job.config, job.folder, job.play)
             connection.send(("ended", None))

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings
 from handrail.errors import HandrailError, nearest
 from handrail.exploration import Schedule
 from handrail.interventions.settings import Intervention
 from handrail.settings import Settings, merge, named
+from handrail.supervision.rules import check_rules
 from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS
 from handrail.worlds.catalog import WorldSettings, settings_class
 from handrail.worlds.highway.settings import HighwaySettings
@@ -22,6 +23,7 @@ class TrainConfig(Settings):
     agent: AgentSettings = DQNSettings()
     exploration: Schedule = Schedule()
     intervention: Intervention | None = None
+    rules: dict[str, str] = Field({}, description="By kind or severity of finding, the orders to give.")
     stack: Literal["handrail", "sb3"] = Field("handrail", description="sb3: Stable-Baselines3 on the real highway-env.")
     seed: int = Field(0, ge=0, lt=2**31)
     steps: int | None = Field(None, ge=1, le=UNLIMITED, description="Stop after this many steps.")
@@ -40,6 +42,11 @@ class TrainConfig(Settings):
         ]
         inner = [f"{table}.{key}" for table, settings in nested for key in settings.model_fields]
         return [*cls.model_fields, *inner]
+
+    @field_validator("rules", mode="before")
+    @classmethod
+    def _rules_are_sound(cls, rules: Any) -> dict[str, str]:
+        return check_rules(rules)
 
     @model_validator(mode="after")
     def _has_an_end(self) -> Self:

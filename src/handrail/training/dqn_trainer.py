@@ -3,15 +3,17 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from handrail.agents.dqn import DQN, DQNState
 from handrail.agents.gait import gait_columns
 from handrail.agents.replay import unpack
 from handrail.agents.settings import DQNSettings
+from handrail.interventions.world import Intervened
 from handrail.policies.mlp import describe_q_network
 from handrail.training.config import UNLIMITED, TrainConfig
-from handrail.training.trainer import Chunk, outcome_columns
+from handrail.training.trainer import Chunk, episode_so_far, outcome_columns
 from handrail.worlds.world import World
 
 _VISITED_STATES = 256
@@ -22,6 +24,7 @@ class DQNTrainer:
         assert isinstance(config.agent, DQNSettings)
         self._config, self._world = config, world
         self._agent = DQN(world, config.agent, config.exploration)
+        self.refusals = {"curiosity": "DQN has no curiosity: only our PPO does"}
 
     def initial_state(self) -> DQNState:
         return self._agent.initial_state(self._config.seed)
@@ -52,3 +55,14 @@ class DQNTrainer:
         replay, step = state.learner.replay, int(state.step)
         rows = (step - 1 - np.arange(_VISITED_STATES) % min(step, len(replay))) % len(replay)
         return np.asarray(unpack(np.asarray(replay[rows])).observation)  # type: ignore[arg-type]
+
+    def knobs(self, state: DQNState) -> dict[str, float]:
+        return {"epsilon": float(state.schedule.epsilon), "learning-rate": float(state.learner.learning_rate)}
+
+    def turned(self, state: DQNState, knob: str, value: float) -> DQNState:
+        if knob == "epsilon":
+            return state._replace(schedule=state.schedule._replace(epsilon=jnp.float32(value)))
+        return state._replace(learner=state.learner._replace(learning_rate=jnp.float32(value)))
+
+    def moved_into(self, state: DQNState, world: Intervened) -> DQNState:
+        return state._replace(world=jax.tree.map(jnp.array, world.adopt(state.world, episode_so_far(state.tally))))

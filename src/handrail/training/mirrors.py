@@ -3,8 +3,6 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from types import TracebackType
-from typing import Self
 
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
@@ -27,10 +25,7 @@ class Mirrors:
         for tag, step, value in read_rows(record, "scalars").iter_rows():
             self.add(step, {tag: value})
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+    def close(self) -> None:
         self._events.close()
         if len(scalars := read_rows(self._record, "scalars")):
             wide = scalars.pivot("tag", index="step", values="value", aggregate_function="last")

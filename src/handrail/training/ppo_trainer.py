@@ -9,10 +9,12 @@ import numpy as np
 from handrail.agents.gait import gait_columns
 from handrail.agents.ppo.agent import PPO, PPOState, Update
 from handrail.agents.settings import PPOSettings
+from handrail.interventions.world import Intervened
 from handrail.measures.behaviour import gc_ratio
 from handrail.policies.actor import describe_actor
+from handrail.supervision.learner import NO_EPSILON
 from handrail.training.config import TrainConfig
-from handrail.training.trainer import Chunk, outcome_columns
+from handrail.training.trainer import Chunk, episode_so_far, outcome_columns
 from handrail.worlds.world import World
 
 _IF_PRESENT = {
@@ -32,11 +34,13 @@ class PPOTrainer:
             update={"strength": float(config.agent.curiosity.strength > 0)}
         )
         self._agent = PPO(world, config.agent.model_copy(update={"curiosity": any_strength}))
+        self.refusals = {"epsilon": NO_EPSILON}
+        if not config.agent.curiosity.strength:
+            self.refusals["curiosity"] = "this run began with a curiosity strength of 0, so it has no such module"
 
     def initial_state(self) -> PPOState:
         state = self._agent.initial_state(self._config.seed)
-        strength = jnp.float32(self._settings.curiosity.strength)
-        return state._replace(knobs=state.knobs._replace(curiosity_strength=strength))
+        return self.turned(state, "curiosity", self._settings.curiosity.strength)
 
     def advance(self, state: PPOState) -> tuple[PPOState, Chunk]:
         first_step, updates = int(state.step), list[Update]()
@@ -64,6 +68,23 @@ class PPOTrainer:
 
     def visited(self, state: PPOState) -> np.ndarray:
         return np.asarray(_observe_all(self._world, state.worlds))
+
+    def knobs(self, state: PPOState) -> dict[str, float]:
+        rate = {"learning-rate": float(state.knobs.learning_rate) * self._rate_left(state)}
+        return rate | ({"curiosity": float(state.knobs.curiosity_strength)} if state.weights.curiosity else {})
+
+    def turned(self, state: PPOState, knob: str, value: float) -> PPOState:
+        if knob == "curiosity":
+            return state._replace(knobs=state.knobs._replace(curiosity_strength=jnp.float32(value)))
+        return state._replace(knobs=state.knobs._replace(learning_rate=jnp.float32(value / self._rate_left(state))))
+
+    def moved_into(self, state: PPOState, world: Intervened) -> PPOState:
+        worlds = jax.vmap(world.adopt)(state.worlds, episode_so_far(state.totals))
+        return state._replace(worlds=jax.tree.map(jnp.array, worlds))
+
+    def _rate_left(self, state: PPOState) -> float:
+        """The share of the starting learning rate that the schedule has left."""
+        return 1 - self._config.progress(*self.counts(state)) if self._settings.schedule == "linear" else 1
 
 
 _observe_all = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(None, 0)))

@@ -12,7 +12,9 @@ from handrail.agents.settings import DQNSettings
 from handrail.errors import HandrailError
 from handrail.integrations.sb3.callback import HandrailCallback
 from handrail.integrations.sb3.exploration import EpsilonSchedule
-from handrail.runs import Header, Probes, RunWriter, read_header
+from handrail.runs import Header, Probes, RunWriter, is_record, read_header
+from handrail.runs.history import rewind_to_snapshot
+from handrail.supervision.alerts import Alerts
 from handrail.training.config import TrainConfig
 from handrail.worlds.highway.real import lasted, make_real_highway
 from handrail.worlds.highway.settings import HighwaySettings
@@ -30,7 +32,7 @@ class _Recording(HandrailCallback):
 
     def _make_writer(self, is_new_model: bool) -> RunWriter:
         writer = RunWriter(self._recorder.out, self._header, self._resume)
-        writer.rewind_to_snapshot()  # There is none, so this starts again; the seed gives the same run.
+        rewind_to_snapshot(writer.folder)  # There is none, so this starts again; the seed gives the same run.
         return writer
 
 
@@ -45,7 +47,13 @@ class _Reporting(BaseCallback):
 
 
 def train_on_sb3(
-    config: TrainConfig, out: Path, header: Header, landmarks: Probes | None, resume: bool, on_progress: Any
+    config: TrainConfig,
+    out: Path,
+    header: Header,
+    landmarks: Probes | None,
+    resume: bool,
+    on_progress: Any,
+    alerts: Alerts | None,
 ) -> None:
     assert isinstance(config.world, HighwaySettings) and config.steps is not None
     recording = _Recording(
@@ -56,12 +64,14 @@ def train_on_sb3(
         goal=lasted,
         checkpoint_every=config.checkpoint_every * _STEPS_IN_AN_EPISODE,
         checkpoint_cap_mb=config.checkpoint_cap_mb,
+        rules=config.rules,
+        notify=alerts and alerts.listener,
     )
     progress = _Reporting(lambda step: on_progress(config.progress(step, 0)))
     with make_real_highway(config.world) as environment:
         callbacks = [recording, EpsilonSchedule(**config.exploration.model_dump()), progress]
         matching_dqn(config, environment).learn(config.steps, callbacks)
-    if read_header(out).status != "finished":
+    if not is_record(out) or read_header(out).status == "failed":
         raise HandrailError(f"the record in {out} could not be completed")
 
 

@@ -1,5 +1,6 @@
 """A learner's state as named arrays, and back."""
 
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -16,7 +17,7 @@ def to_arrays(state: Any) -> dict[str, np.ndarray]:
     return {_name(path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(state)}
 
 
-def from_arrays(arrays: dict[str, np.ndarray], like: _State) -> _State:
+def from_arrays(arrays: Mapping[str, np.ndarray], like: _State) -> _State:
     def restore(path: Any, template: jax.Array) -> jax.Array:
         stored = arrays.get(_name(path))
         if stored is None and _name(path).startswith(_OPTIONAL):

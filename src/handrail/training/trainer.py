@@ -4,6 +4,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from handrail.interventions.parts import Episode
+from handrail.interventions.world import Intervened
+
 
 class Chunk(NamedTuple):
     """What a stretch of training adds to the record."""
@@ -13,6 +16,9 @@ class Chunk(NamedTuple):
 
 
 class Trainer(Protocol):
+    refusals: dict[str, str]
+    """Why it lacks each knob that it lacks."""
+
     def initial_state(self) -> Any: ...
 
     def advance(self, state: Any) -> tuple[Any, Chunk]:
@@ -26,6 +32,18 @@ class Trainer(Protocol):
 
     def visited(self, state: Any) -> np.ndarray:
         """Some recent observations."""
+
+    def knobs(self, state: Any) -> dict[str, float]:
+        """The settings that can move in mid-run, as they are now."""
+
+    def turned(self, state: Any, knob: str, value: float) -> Any: ...
+
+    def moved_into(self, state: Any, world: Intervened) -> Any:
+        """The state, with the episodes under way going on in this world. No two parts may share a buffer."""
+
+
+def episode_so_far(totals: Any) -> Episode:
+    return Episode(*(getattr(totals, name) for name in Episode._fields))
 
 
 def outcome_columns(paid: np.ndarray, terminated: np.ndarray, notes: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -3,8 +3,7 @@
 import math
 import os
 import warnings
-from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,33 +13,26 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from handrail.auditing.probe_sources import given_probes, read_probe_source
 from handrail.errors import HandrailError, HandrailWarning
-from handrail.integrations.episodes import Episode
 from handrail.integrations.probe_keeper import ProbeKeeper
 from handrail.integrations.recorder import Recorder
 from handrail.integrations.sb3.description import describe_run
+from handrail.integrations.sb3.learner import SB3Learner
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
+from handrail.integrations.sb3.progress import Progress
 from handrail.integrations.sb3.raw import copy_of, observation_normaliser, raw_rewards
+from handrail.integrations.sb3.shaped_steps import detach_shaping
 from handrail.measures import decisiveness, q_variance
-from handrail.policies.sb3_network import describe_policy
 from handrail.policies.sb3_policy import SB3Policy, statistics_of, why_unmeasurable
 from handrail.rollouts.signals import SignalSource
 from handrail.runs import Plan, Probes, RunWriter, is_record
+from handrail.runs.history import abandon_after
 from handrail.runs.probes import read_probes
+from handrail.supervision.alerts import Alerts, Listener
+from handrail.supervision.rules import check_rules
+from handrail.supervision.supervisor import Supervisor
 
 _CHECKPOINTS_BY_DEFAULT = 20
-
-
-@dataclass
-class _Progress:
-    """What carries over from one `learn` to the next, whichever callback object each is given."""
-
-    keeper: ProbeKeeper
-    step: int
-    running: dict[int, Episode] = field(default_factory=dict)
-    learner_returns: dict[int, float] = field(default_factory=lambda: defaultdict(float))
-
-
-_PROGRESS: WeakKeyDictionary[Any, dict[Path, _Progress]] = WeakKeyDictionary()  # By model, then folder.
+_PROGRESS: WeakKeyDictionary[Any, dict[Path, Progress]] = WeakKeyDictionary()  # By model, then folder.
 
 
 class HandrailCallback(BaseCallback):
@@ -50,6 +42,10 @@ class HandrailCallback(BaseCallback):
     an array of raw observations, an .npy file, a scenario file, or "paper" for the paper's four scenarios.
     Without them the callback keeps its own. `checkpoint_every` counts steps, and is by default a twentieth
     of the training. A model that has already trained continues the record in `out`.
+
+    Warnings are printed as they arise, and passed to `notify`: a function of one dict, or a webhook's address.
+    `rules` give orders on them, as in {"divergence": "rollback, learning-rate x0.5", "critical": "pause"}.
+    `handrail watch` and `handrail intervene` can give orders too.
     """
 
     model: Any
@@ -63,6 +59,8 @@ class HandrailCallback(BaseCallback):
         probes: Any = None,
         checkpoint_every: int | None = None,
         checkpoint_cap_mb: float = 500,
+        rules: Mapping[str, str] | None = None,
+        notify: Listener = None,
     ) -> None:
         super().__init__()
         if checkpoint_every is not None and checkpoint_every < 1:
@@ -70,15 +68,15 @@ class HandrailCallback(BaseCallback):
         self._recorder = Recorder(Path(out).expanduser().absolute(), goal, collision)
         self._source = read_probe_source(probes)
         self._checkpoint_every, self._checkpoint_cap_mb = checkpoint_every, checkpoint_cap_mb
+        self._rules, self._alerts = check_rules(rules or {}), Alerts(notify)
         self._recent = RecentEpisodes()
         self._tap = Tap(self._hear_statistics)
 
     def _on_training_start(self) -> None:
         model, out = self.model, self._recorder.out
         earlier = _PROGRESS.get(model, {}).get(out) if is_record(out) else None
-        self._progress = progress = earlier or _Progress(ProbeKeeper(self._given_probes()), model.num_timesteps)
-        # A second `learn` counts from zero again unless told otherwise, though the agent trains on.
-        self._offset, self._checkpointed = progress.step - model.num_timesteps, progress.step
+        self._progress = progress = earlier or Progress(ProbeKeeper(self._given_probes()), model.num_timesteps)
+        self._counted, progress.checkpointed = model.num_timesteps, progress.step
         is_mid_episode = earlier is not None and model.num_timesteps > 0
         if not is_mid_episode:
             progress.running.clear()
@@ -99,20 +97,37 @@ class HandrailCallback(BaseCallback):
             self.logger.output_formats.append(self._tap)
         if not is_mid_episode:
             self._recorder.guard(self._see_first_states)
+        detach_shaping(model.env)  # Ctrl-C leaves it on.
+        if progress.shaped:
+            progress.shaped.attach(model.env)
+        self._recorder.guard(self._begin_supervision)
+
+    def _on_rollout_start(self) -> None:
+        self._recorder.guard(lambda: self._learner.begin_rollout())
 
     def _on_step(self) -> bool:
         # A step late, so that a checkpoint includes the update that followed its step.
-        if self._progress.step // self._every > self._checkpointed // self._every:
+        if self._progress.step // self._every > self._progress.checkpointed // self._every:
             self._recorder.guard(self._checkpoint)
-        self._recorder.guard(self._record_step)
-        return True
+        return self._recorder.guard(self._record_step) is not False
 
     def _on_training_end(self) -> None:
+        self._on_rollout_start()
+        detach_shaping(self.model.env)
         self._tap.write(self.logger.name_to_value, {})  # The last update's, which are never dumped.
-        if self._progress.step > self._checkpointed:
+        if self._progress.step > self._progress.checkpointed:
             self._recorder.guard(self._checkpoint)
         self.logger.output_formats.remove(self._tap)
-        self._recorder.close("finished")
+        self._recorder.guard(self._end_supervision)
+
+    def _begin_supervision(self) -> None:
+        assert self._recorder.writer is not None
+        self._learner = SB3Learner(self.model, self._recorder.writer, self._recorder.tracker, self._progress)
+        self._supervisor = Supervisor(self._recorder.out, self._learner, self._rules, self._alerts)
+
+    def _end_supervision(self) -> None:
+        self._supervisor.close()
+        self._recorder.close("interrupted" if self._supervisor.state == "stopped" else "finished")
 
     def _given_probes(self) -> Probes | None:
         probes, notes = given_probes(self._source, describe_run(self.model).task.road)
@@ -130,8 +145,8 @@ class HandrailCallback(BaseCallback):
             )
         writer = RunWriter(out, describe_run(self.model), resume=is_record(out), shares_folder=True)
         # Someone who calls `learn` a second time may well call it a third.
-        writer.set_plan(Plan() if self._progress.step else Plan(steps=self.locals["total_timesteps"]))
-        if aside := writer.abandon_after(self._progress.step):
+        writer.amend(plan=Plan() if self._progress.step else Plan(steps=self.locals["total_timesteps"]))
+        if aside := abandon_after(out, self._progress.step):
             _warn(f"this model is at step {self._progress.step:,}, so the record's later part has moved to {aside}")
         if is_new_model and (stored := read_probes(out)):
             self._progress.keeper.carry_on_from(stored, self._progress.step)
@@ -142,11 +157,12 @@ class HandrailCallback(BaseCallback):
         for copy in range(self.model.n_envs):
             self._progress.keeper.see(copy, copy_of(observations, copy), starts_episode=True)
 
-    def _record_step(self) -> None:
+    def _record_step(self) -> bool:
+        """Returns whether to train on."""
         seen, tracker, progress = self.locals, self._recorder.tracker, self._progress
-        if self._offset + self.num_timesteps > progress.step + self.model.n_envs:
+        if self.num_timesteps > self._counted + self.model.n_envs:
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
-        progress.step = self._offset + self.num_timesteps
+        progress.step, self._counted = progress.step + self.num_timesteps - self._counted, self.num_timesteps
         observations = self._normaliser.old_obs if self._normaliser else seen["new_obs"]
         paid, rewards = seen["rewards"].tolist(), raw_rewards(self.model, seen["rewards"]).tolist()
         for copy, (info, done) in enumerate(zip(seen["infos"], seen["dones"].tolist(), strict=True)):
@@ -167,6 +183,7 @@ class HandrailCallback(BaseCallback):
                 self._record_episode(copy, row, info.get("episode", {}))
         # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
         self._epsilon = getattr(self.model, "exploration_rate", None)
+        return self._supervisor.attend()
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
         # Monitor sits under any reward wrappers, so its total is the task's own; unless it saw a bonus or `Intervene`.
@@ -197,8 +214,7 @@ class HandrailCallback(BaseCallback):
     def _checkpoint(self) -> None:
         writer, statistics = self._recorder.writer, statistics_of(self._normaliser)
         assert writer is not None
-        weights, description = describe_policy(self.model, statistics)
-        writer.add_checkpoint(self._progress.step, weights, description, self._checkpoint_cap_mb)
+        writer.add_checkpoint(self._progress.step, *self._learner.policy(), self._checkpoint_cap_mb)
         probes = self._progress.keeper.probes()
         writer.set_probes(probes)
         if self._is_measurable:
@@ -207,7 +223,7 @@ class HandrailCallback(BaseCallback):
             value = float(measure(policy.scores(probes.observations)).mean())
             writer.add_scalars(self._progress.step, {tag: value})
             self.logger.record(tag, value)
-        self._checkpointed = self._progress.step
+        self._progress.checkpointed = self._progress.step
 
 
 def _warn(message: str) -> None:

@@ -10,7 +10,7 @@ from handrail.errors import HandrailError
 from handrail.exploration import Schedule, ScheduleState
 from handrail.integrations.sb3.raw import raw_rewards
 
-_SAVED_AS = "handrail_exploration"
+_SAVED_AS, _HELD_AS = "handrail_exploration", "handrail_held_epsilon"
 
 
 class EpsilonSchedule(BaseCallback):
@@ -40,6 +40,8 @@ class EpsilonSchedule(BaseCallback):
         model = self.model
         if not hasattr(model, "exploration_schedule"):
             raise HandrailError(f"{type(model).__name__} has no epsilon: EpsilonSchedule is for DQN and QR-DQN")
+        if not model.num_timesteps:
+            vars(model).pop(_HELD_AS, None)
         saved = getattr(model, _SAVED_AS, {}) if model.num_timesteps else {}
         self._total_steps = self._given_total or saved.get("total_steps") or self.locals["total_timesteps"]
         self._state = self._schedule.initial()
@@ -61,10 +63,19 @@ class EpsilonSchedule(BaseCallback):
         return True
 
     def _apply(self) -> None:
-        model, epsilon = self.model, float(self._state.epsilon)
-        # Its own class, because this is pickled into the zip, which must load without Handrail.
-        model.exploration_schedule = ConstantSchedule(epsilon)
-        # `load` rebuilds a linear schedule between the last two.
-        model.exploration_rate = model.exploration_initial_eps = model.exploration_final_eps = epsilon
+        _set_epsilon(self.model, getattr(self.model, _HELD_AS, float(self._state.epsilon)))
         state = {field: np.asarray(value).tolist() for field, value in self._state._asdict().items()}
-        setattr(model, _SAVED_AS, {"total_steps": self._total_steps, **state})
+        setattr(self.model, _SAVED_AS, {"total_steps": self._total_steps, **state})
+
+
+def hold_epsilon(model: Any, epsilon: float) -> None:
+    """Whatever its schedule, ours included."""
+    setattr(model, _HELD_AS, epsilon)
+    _set_epsilon(model, epsilon)
+
+
+def _set_epsilon(model: Any, epsilon: float) -> None:
+    # Its own class, because this is pickled into the zip, which must load without Handrail.
+    model.exploration_schedule = ConstantSchedule(epsilon)
+    # `load` rebuilds a linear schedule between the last two.
+    model.exploration_rate = model.exploration_initial_eps = model.exploration_final_eps = epsilon

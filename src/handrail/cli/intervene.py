@@ -1,0 +1,30 @@
+"""`handrail intervene`"""
+
+from pathlib import Path
+
+_PATIENCE_SECONDS = 60
+
+
+def intervene(run: Path, orders: list[str], /, *, why: str = "", twin: bool = False) -> None:
+    """Change a run while it trains: one of ours, or a Stable-Baselines3 run that has the callback.
+
+    Parameters
+    ----------
+    run
+        The run's folder.
+    orders
+        One or more of: pause, resume, stop; epsilon, curiosity or learning-rate, with a value or a factor such as
+        x0.5; method 0 to 4, penalty or budget, with a value; rollback, with a step or to the last checkpoint; remedy,
+        for the gravest finding. For example: rollback learning-rate x0.5
+    why
+        The reason, for the run's journal.
+    twin
+        First fork a twin that trains on untouched, to compare with.
+    """
+    from handrail.supervision.sending import send
+
+    answer = send(run, " ".join(["twin"] * twin + orders), why, "the command line", _PATIENCE_SECONDS)
+    if answer is None:
+        print("The run is busy, and has not answered yet. The request stands, and the journal will have the answer.")
+    else:
+        print(f"Step {answer.step:,}: {answer}")

@@ -1,0 +1,111 @@
+"""A Stable-Baselines3 model in mid-`learn`, and the changes that a supervisor may make to it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import ConstantSchedule
+
+from handrail.errors import HandrailError
+from handrail.integrations.episodes import EpisodeTracker
+from handrail.integrations.sb3.exploration import hold_epsilon
+from handrail.integrations.sb3.progress import Progress
+from handrail.integrations.sb3.raw import observation_normaliser
+from handrail.integrations.sb3.shaped_steps import ShapedSteps
+from handrail.interventions.orders import SHAPING
+from handrail.interventions.settings import Intervention
+from handrail.policies.sb3_network import describe_policy
+from handrail.policies.sb3_policy import statistics_of
+from handrail.runs import Plan, RunWriter
+from handrail.runs.checkpoints import checkpoint_path, list_checkpoints
+from handrail.runs.files import read_arrays
+from handrail.runs.history import abandon_after
+from handrail.runs.live import Controls
+from handrail.supervision.learner import NO_EPSILON
+
+_NO_COLLISIONS = "the environment has reported no collisions: pass collision= to the callback"
+_NO_TWIN = "only Handrail's own trainers can fork a twin"
+
+
+class SB3Learner:
+    is_repeatable = False
+
+    def __init__(self, model: Any, record: RunWriter, tracker: EpisodeTracker, progress: Progress) -> None:
+        self._model, self._record, self._tracker, self._progress = model, record, tracker, progress
+        self._restored: tuple[dict[str, Any], dict[str, Any]] | None = None
+
+    @property
+    def step(self) -> int:
+        return self._progress.step
+
+    @property
+    def progress(self) -> float:
+        return self._model.num_timesteps / max(self._model._total_timesteps, 1)
+
+    def controls(self) -> Controls:
+        model, shaped = self._model, self._progress.shaped
+        knobs = {"learning-rate": model.lr_schedule(model._current_progress_remaining)}
+        refusals = {"curiosity": "Stable-Baselines3 has no curiosity setting", "twin": _NO_TWIN}
+        if hasattr(model, "exploration_schedule"):
+            knobs["epsilon"] = model.exploration_rate
+        else:
+            refusals["epsilon"] = NO_EPSILON
+        if not self._tracker.collision.seen:
+            refusals |= dict.fromkeys(SHAPING, _NO_COLLISIONS)
+        return Controls(
+            knobs={knob: float(f"{value:.6g}") for knob, value in knobs.items()},
+            intervention=shaped.settings.in_brief() if shaped else {},
+            restore_points=[checkpoint.step for checkpoint in list_checkpoints(self._record.folder)],
+            refusals=refusals,
+        )
+
+    def policy(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return describe_policy(self._model, statistics_of(observation_normaliser(self._model)))
+
+    def turn(self, knob: str, value: float) -> None:
+        if knob == "epsilon":
+            hold_epsilon(self._model, value)
+        else:
+            self._model.learning_rate, self._model.lr_schedule = value, ConstantSchedule(value)
+
+    def intervene(self, table: dict[str, Any]) -> None:
+        signals = self._tracker.goal, self._tracker.collision
+        self._progress.shaped = ShapedSteps(Intervention.from_table(table), *signals, self._model.n_envs)
+        self._progress.shaped.attach(self._model.env)
+
+    def roll_back(self, step: int) -> Path | None:
+        """The record goes back. The model's own count goes on, so `learn` still ends when it was told to."""
+        record, progress = self._record, self._progress
+        checkpoint = read_arrays(checkpoint_path(record.folder, step))
+        self._restore(*checkpoint)
+        self._restored = checkpoint if isinstance(self._model, OnPolicyAlgorithm) else None
+        if planned := record.header.plan.steps:
+            record.amend(plan=Plan(steps=max(1, planned - (progress.step - step))))
+        progress.step = progress.checkpointed = step
+        return abandon_after(record.folder, step)
+
+    def begin_rollout(self) -> None:
+        """Undo the update just made, if its rollout was played by a policy that has since been abandoned."""
+        if self._restored:
+            self._restore(*self._restored)
+            self._restored = None
+
+    def fork(self) -> Path:
+        raise HandrailError(_NO_TWIN)
+
+    def save(self) -> None:
+        """Saving the model is its owner's business."""
+
+    def _restore(self, weights: dict[str, Any], description: dict[str, Any]) -> None:
+        policy = self._model.policy
+        policy.load_state_dict({name: torch.tensor(weight) for name, weight in weights.items()})
+        for module in policy.modules():  # Adam's moments belong to the abandoned weights, and may be NaN.
+            if isinstance(optimizer := getattr(module, "optimizer", None), torch.optim.Optimizer):
+                optimizer.state.clear()
+        if (statistics := description["normalisation"]) and (normaliser := observation_normaliser(self._model)):
+            for key, part in statistics["parts"].items():
+                moments = normaliser.obs_rms[key] if key else normaliser.obs_rms
+                moments.mean = np.array(part["mean"])
+                moments.var = np.maximum(np.square(part["deviation"]) - normaliser.epsilon, 0)

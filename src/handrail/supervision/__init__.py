@@ -1,0 +1,1 @@
+"""Between chunks of training: look for trouble, and carry out what people and rules ask for."""

@@ -1,0 +1,82 @@
+"""Tell people of findings and interventions: in the terminal, by their function, or at their webhook."""
+
+import html
+import json
+import sys
+import urllib.request
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from handrail.errors import HandrailError, first_line
+from handrail.findings import Finding, rank
+from handrail.rollouts.environments import import_named
+from handrail.runs.journal import Alarm, Answer, Entry
+
+Listener = str | Callable[[dict[str, Any]], Any] | None
+
+_WEBHOOK_SECONDS = 10
+
+
+class Alerts:
+    """A listener is called from another thread, so that training never waits for it or dies with it."""
+
+    def __init__(self, listener: Listener = None) -> None:
+        self.listener = _as_function(listener)
+        self._courier: ThreadPoolExecutor | None = None
+
+    def tell(self, run: str, entry: Entry) -> None:
+        cause = f" By {entry.by}{f': {entry.why}' if entry.why else '.'}" if isinstance(entry, Answer) else ""
+        text = "".join(filter(str.isprintable, f"{run}, step {entry.step:,}: {entry}{cause}"))
+        print(f"Handrail: {text}", file=sys.stderr, flush=True)
+        if self.listener:
+            self._courier = self._courier or ThreadPoolExecutor(1)
+            self._courier.submit(self._deliver, {"text": text, "run": run, **entry.model_dump(mode="json")})
+
+    def flush(self) -> None:
+        if self._courier:
+            self._courier.shutdown()
+            self._courier = None
+
+    def _deliver(self, notice: dict[str, Any]) -> None:
+        assert self.listener
+        try:
+            self.listener(notice)
+        except Exception as error:  # The user's code, or their server, may fail in any way.
+            print(f"Handrail: a notice could not be delivered ({first_line(error)}).", file=sys.stderr)
+
+
+def as_news(finding: Finding, step: int, journal: list[Entry]) -> Alarm | None:
+    """A finding is told once. It is news again if it is graver, has begun anew, or comes back after a rollback."""
+    if finding.severity == "info":
+        return None
+    for entry in reversed(journal):
+        if isinstance(entry, Answer) and entry.changed("step"):
+            break
+        if isinstance(entry, Alarm) and entry.kind == finding.kind and _covers(entry, finding):
+            return None
+    return Alarm(step=step, **{name: getattr(finding, name) for name in ("kind", "severity", "message", "next_step")})
+
+
+def _covers(told: Alarm, finding: Finding) -> bool:
+    return told.step >= (finding.step or 0) and rank(told.severity) >= rank(finding.severity)
+
+
+def _as_function(listener: Listener) -> Callable[[dict[str, Any]], Any] | None:
+    if isinstance(listener, str):
+        if listener.lower().startswith(("http://", "https://")):
+            return partial(_post, listener)
+        if "/" in listener or ":" not in listener:
+            raise HandrailError("notify takes a function, or a webhook's address that begins with https:// or http://")
+        listener = import_named(listener)
+    if not (listener is None or callable(listener)):
+        raise HandrailError(f"notify takes a function or a webhook's address, not a {type(listener).__name__}")
+    return listener
+
+
+def _post(url: str, notice: dict[str, Any]) -> None:
+    # Slack shows `text`, and would read <!channel> in a run's name as a command.
+    body = json.dumps({**notice, "text": html.escape(notice["text"], quote=False)}).encode()
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
+    urllib.request.urlopen(request, timeout=_WEBHOOK_SECONDS).close()

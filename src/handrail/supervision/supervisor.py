@@ -1,0 +1,167 @@
+"""The supervisor of one live run. Its learner calls it at every point where a change is safe."""
+
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from handrail.auditing import RunAudit, audit_again
+from handrail.errors import HandrailError, first_line
+from handrail.findings import Finding
+from handrail.interventions.orders import parse_orders
+from handrail.runs import read_record
+from handrail.runs.files import write_arrays
+from handrail.runs.journal import Answer, Change, Entry, append_entry, applied, read_journal
+from handrail.runs.live import Controls, Request, latest_policy_path, waiting_requests, write_controls
+from handrail.supervision.alerts import Alerts, as_news
+from handrail.supervision.learner import Learner
+from handrail.supervision.pace import Pace
+from handrail.supervision.planning import plan
+from handrail.supervision.rules import MOST_FIRINGS, trigger_for
+
+_POLL_SECONDS = 0.2
+_MILESTONES = 50
+
+
+class Supervisor:
+    """Without `alerts` and rules nobody would hear of a finding, so it only takes requests.
+
+    A `script` is another run's interventions, to be repeated at their steps.
+    """
+
+    def __init__(
+        self,
+        record: Path,
+        learner: Learner,
+        rules: Mapping[str, str],
+        alerts: Alerts | None,
+        script: Sequence[Answer] = (),
+    ) -> None:
+        self._record, self._learner, self._rules, self._alerts = record, learner, rules, alerts
+        self._journal = read_journal(record)
+        self._script = list(script[sum(answer.by == "replay" for answer in applied(self._journal)) :])
+        self._milestone = int(learner.progress * _MILESTONES)
+        self._polls, self._shows, self._checks = Pace(_POLL_SECONDS, 1), Pace(2, 0.005), Pace(5, 0.01)
+        self._audit: RunAudit | None = None
+        self._has_complained = False
+        self.state = "training"
+        for _ in waiting_requests(record):  # Meant for a process that has died, and their senders were told so.
+            pass
+        write_controls(record, self._controls())
+
+    def attend(self) -> bool:
+        """Returns whether to train on. While the run is paused, it does not return."""
+        while self._script and self._script[0].step == self._learner.step:
+            answer = self._script.pop(0)
+            self._carry_out(Request(orders=answer.orders, by="replay", why=answer.why), answer.changes)
+        if self._rules and (milestone := int(self._learner.progress * _MILESTONES)) > self._milestone:
+            self._milestone = milestone
+            self._check()
+        if self.state == "paused" or self._polls.is_due():
+            self._poll()
+            self._polls.done()
+        return self.state != "stopped"
+
+    def close(self) -> None:
+        """At its end a run is no longer too young to judge, so whoever has been listening gets a last word."""
+        if self.state != "stopped" and self._alerts and (self._alerts.listener or self._audit):
+            self._announce(self._findings("finished"))
+        if self._alerts:
+            self._alerts.flush()
+
+    def _poll(self) -> None:
+        goes_by_clock = not self._learner.is_repeatable if self._rules else self._alerts is not None
+        if goes_by_clock and self._checks.is_due():
+            self._check()
+            self._checks.done()
+        if self._shows.is_due():
+            write_controls(self._record, self._controls())
+            write_arrays(latest_policy_path(self._record), *self._learner.policy())
+            self._shows.done()
+        self._take_requests()
+        if self.state == "paused":
+            print(f"Handrail: paused. To go on: handrail intervene {self._record} resume", file=sys.stderr, flush=True)
+        while self.state == "paused":
+            time.sleep(_POLL_SECONDS)
+            self._take_requests()
+
+    def _check(self) -> None:
+        for finding in self._announce(self._findings("running")):
+            if (trigger := trigger_for(finding, self._rules)) is None:
+                continue
+            request = Request(orders=self._rules[trigger], by=f"the rule on {trigger}", why=finding.message)
+            if sum(answer.by == request.by for answer in applied(self._journal)) >= MOST_FIRINGS:
+                self._note(self._answer(request, refusal=f"this rule has already acted {MOST_FIRINGS} times"))
+            elif self._consider(request, finding).changed("step") or self.state == "stopped":
+                return  # The other findings were of a history that is over.
+
+    def _findings(self, status: str) -> list[Finding]:
+        try:
+            self._audit = audit_again(replace(read_record(self._record), status=status), self._audit)
+        except Exception as error:  # No fault in a check is worth a training run.
+            if not self._has_complained:
+                print(f"Handrail: a check failed ({first_line(error)}). Training goes on.", file=sys.stderr)
+            self._has_complained = True
+            return []
+        return self._audit.alarms
+
+    def _announce(self, findings: list[Finding]) -> list[Finding]:
+        news = []
+        for finding in findings:
+            if alarm := as_news(finding, self._learner.step, self._journal):
+                self._note(alarm)
+                news.append(finding)
+        return news
+
+    def _take_requests(self) -> None:
+        for request in waiting_requests(self._record):
+            if self.state == "stopped":
+                self._note(self._answer(request, refusal="the run has been stopped"))
+            else:
+                self._consider(request)
+
+    def _consider(self, request: Request, finding: Finding | None = None) -> Answer:
+        try:
+            orders = parse_orders(request.orders)
+            if finding is None and any(order.verb == "remedy" for order in orders):
+                finding = next(iter(self._findings("running")), None)
+            changes = plan(orders, self._controls(), self._learner.step, finding)
+        except HandrailError as error:
+            self._note(answer := self._answer(request, refusal=str(error)))
+            return answer
+        return self._carry_out(request, changes)
+
+    def _carry_out(self, request: Request, changes: list[Change]) -> Answer:
+        learner, answer = self._learner, self._answer(request)
+        for change in changes:
+            match change.what:
+                case "twin":
+                    change = Change(what="twin", new=learner.fork().relative_to(self._record).as_posix())
+                case "step":
+                    aside = learner.roll_back(change.new)
+                    answer.abandoned = aside.relative_to(self._record).as_posix() if aside else None
+                    self._milestone, self._audit = int(learner.progress * _MILESTONES), None
+                case "intervention":
+                    learner.intervene(change.new)
+                case "state":
+                    self.state = change.new
+                case knob:
+                    learner.turn(knob, change.new)
+            answer.changes.append(change)
+        self._note(answer)
+        learner.save()
+        write_controls(self._record, self._controls())
+        return answer
+
+    def _answer(self, request: Request, refusal: str | None = None) -> Answer:
+        return Answer(step=self._learner.step, refusal=refusal, **request.model_dump())
+
+    def _note(self, entry: Entry) -> None:
+        append_entry(self._record, entry)
+        self._journal.append(entry)
+        if self._alerts:
+            self._alerts.tell(self._record.resolve().name, entry)
+
+    def _controls(self) -> Controls:
+        return self._learner.controls().model_copy(update={"is_paused": self.state == "paused"})

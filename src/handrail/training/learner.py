@@ -1,0 +1,136 @@
+"""One of our learners in mid-run: its state, its record, and the changes that a supervisor may make."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from handrail.interventions.settings import Intervention
+from handrail.interventions.world import Intervened, intervened
+from handrail.rollouts.probing import as_probes
+from handrail.runs import Probes, RunWriter, history
+from handrail.runs.history import Snapshot
+from handrail.runs.live import Controls
+from handrail.training.config import TrainConfig
+from handrail.training.dqn_trainer import DQNTrainer
+from handrail.training.mirrors import Mirrors
+from handrail.training.ppo_trainer import PPOTrainer
+from handrail.training.snapshots import from_arrays, to_arrays
+from handrail.training.trainer import Trainer
+from handrail.training.twins import Twins
+from handrail.worlds.world import World
+
+
+class OurLearner:
+    is_repeatable = True
+
+    def __init__(self, config: TrainConfig, record: RunWriter, landmarks: Probes | None) -> None:
+        self._config, self._record, self._landmarks = config, record, landmarks
+        self._folder, self._task = record.folder, config.world.build()
+        if snapshot := history.rewind_to_snapshot(self._folder):
+            self._restore(snapshot)
+        else:
+            self._rebuild({})
+            self._state = self._trainer.initial_state()
+            history.save_restore_point(self._folder, self._snapshot(), config.checkpoint_cap_mb)
+        self._mirrors, self.twins = Mirrors(self._folder), Twins(self._folder)
+
+    @property
+    def step(self) -> int:
+        return self._trainer.counts(self._state)[0]
+
+    @property
+    def progress(self) -> float:
+        return self._config.progress(*self._trainer.counts(self._state))
+
+    def advance(self) -> None:
+        """Train for a chunk, and record it."""
+        every, (_, episodes_before) = self._config.checkpoint_every, self._trainer.counts(self._state)
+        self._state, chunk = self._trainer.advance(self._state)
+        step, episodes = self._trainer.counts(self._state)
+        self._record.add_episodes(chunk.episodes)
+        self._record.add_scalars(step, chunk.scalars)
+        self._mirrors.add(step, chunk.scalars)
+        if self.progress >= 1 or episodes // every > episodes_before // every:
+            self.checkpoint()
+
+    def checkpoint(self) -> None:
+        cap_mb, marked = self._config.checkpoint_cap_mb, self._landmarks
+        self._record.add_checkpoint(self.step, *self.policy(), cap_mb)
+        visited = self._trainer.visited(self._state).reshape(-1, *self._task.observation_shape)
+        if marked and "intervention" in self._changed:
+            marked = replace(marked, exact_q=None)
+        self._record.set_probes(replace(marked, visited=visited) if marked else as_probes(visited, []))
+        if self.progress < 1:
+            history.save_restore_point(self._folder, self._snapshot(), cap_mb)
+
+    def save(self) -> None:
+        history.save_snapshot(self._folder, self._snapshot())
+
+    def close(self) -> None:
+        self._mirrors.close()
+
+    def policy(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._trainer.checkpoint(self._state)
+
+    def controls(self) -> Controls:
+        return Controls(
+            knobs=self._knobs(),
+            intervention=self._world.intervention.in_brief() if isinstance(self._world, Intervened) else {},
+            restore_points=[point.step for point in history.restore_points(self._folder)],
+            refusals=self._trainer.refusals,
+        )
+
+    def turn(self, knob: str, value: float) -> None:
+        self._rebuild(self._changed | {knob: value})
+        self._state = self._trainer.turned(self._state, knob, value)
+
+    def intervene(self, table: dict[str, Any]) -> None:
+        self._rebuild(self._changed | {"intervention": table})
+        assert isinstance(self._world, Intervened)
+        self._state = self._trainer.moved_into(self._state, self._world)
+        task = self._record.header.task
+        bounds = (*(task.value_range or ()), *self._world.value_range(self._config.agent.discount))
+        self._record.amend(task=task.model_copy(update={"value_range": (min(bounds), max(bounds))}))
+
+    def roll_back(self, step: int) -> Path | None:
+        changed, knobs = self._changed, self._knobs()
+        point = history.read_snapshot(dict(history.restore_points(self._folder))[step])
+        self._restore(point)
+        for knob in changed.keys() & knobs.keys():
+            self.turn(knob, knobs[knob])
+        if changed.get("intervention") != point.changed.get("intervention"):
+            self.intervene(changed["intervention"])
+
+        # In this order, a kill at any moment leaves a snapshot that fits its tables.
+        aside = history.copy_aside(self._folder, step)
+        history.save_snapshot(self._folder, self._snapshot()._replace(table_bytes=point.table_bytes))
+        history.rewind_to_snapshot(self._folder)
+        self._mirrors.close()
+        self._mirrors = Mirrors(self._folder)
+        return aside
+
+    def fork(self) -> Path:
+        self.save()
+        return self.twins.fork()
+
+    def _knobs(self) -> dict[str, float]:
+        return {knob: float(f"{value:.6g}") for knob, value in self._trainer.knobs(self._state).items()}
+
+    def _snapshot(self) -> Snapshot:
+        return Snapshot(self.step, to_arrays(self._state), self._changed, history.table_sizes(self._folder))
+
+    def _restore(self, snapshot: Snapshot) -> None:
+        self._rebuild(snapshot.changed)
+        self._state = from_arrays(snapshot.state, like=self._trainer.initial_state())
+
+    def _rebuild(self, changed: dict[str, Any]) -> None:
+        """A held epsilon and an intervention are compiled into the loop. The other knobs are part of the state."""
+        config, self._changed = self._config, changed
+        self._world: World = intervened(self._task, config.intervention)
+        if "epsilon" in changed:
+            held = config.exploration.model_copy(update=dict.fromkeys(("start", "floor"), changed["epsilon"]))
+            config = config.model_copy(update={"exploration": held})
+        if "intervention" in changed:  # Even an empty one keeps the task's reward of the episodes under way.
+            self._world = Intervened(self._task, Intervention.from_table(changed["intervention"]))
+            config = config.model_copy(update={"intervention": self._world.intervention})
+        self._trainer: Trainer = (DQNTrainer if config.agent.name == "dqn" else PPOTrainer)(config, self._world)

@@ -1,0 +1,114 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from handrail import Finding, HandrailError
+from handrail.interventions.orders import KNOBS, Order, as_text, parse_orders
+from handrail.runs.journal import Alarm, Answer, Change
+from handrail.runs.live import Controls
+from handrail.supervision.alerts import as_news
+from handrail.supervision.planning import plan, remedy
+from handrail.supervision.rules import check_rules, trigger_for
+
+CURIOUS = Controls(
+    knobs={"learning-rate": 0.001, "curiosity": 10}, restore_points=[0, 100, 200], refusals={"epsilon": "it has none"}
+)
+
+
+def changes(text, controls=CURIOUS, finding=None):
+    return [(each.what, each.old, each.new) for each in plan(parse_orders(text), controls, 250, finding)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("Roll back and set learning rate to x0.5", "rollback, learning-rate x0.5"),
+        ("rollback to step 20,000; LR=1e-4", "rollback 20000, learning-rate 0.0001"),
+        ("rollback 20_000 learning_rate *.5", "rollback 20000, learning-rate x0.5"),
+        (" PAUSE ", "pause"),
+        ("method=3,budget 0.05", "method 3, budget 0.05"),
+        ("curiosity strength 0", "curiosity 0"),
+    ],
+)
+def test_orders_are_read_as_people_type_them(typed, meant):
+    assert as_text(parse_orders(typed)) == meant
+
+
+@given(st.sampled_from(list(KNOBS)), st.floats(0, 1e6).map(lambda value: float(f"{value:.6g}")), st.booleans())
+def test_an_order_survives_being_written_down(knob, value, is_factor):
+    assert parse_orders(str(Order(knob, value, is_factor))) == [Order(knob, value, is_factor)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ("", "give an order"),
+        ("paws", "nearest is 'pause'"),
+        ("budget 0,050", "decimals with a point"),
+        ("curiosity", "needs a value"),
+        ("curiosity nan", "finite"),
+        ("curiosity -1", "0 or more"),
+        ("learning-rate 2", "at most 1"),
+        ("pause 3", "takes no value"),
+        ("pause stop", "only one of"),
+        ("budget x2", "not a factor"),
+        ("budget 0", "above 0"),
+        ("method 1.5", "whole number"),
+        ("method 7", "method = 7"),
+        ("method 1 method 2", "twice"),
+        ("rollback 250", "cannot go back"),
+        ("epsilon 0.1", "it has none"),
+        ("resume", "already training"),
+        ("twin method 0", "already so"),
+        ("remedy", "no warning"),
+        ("pause " * 100, "at most 500"),
+    ],
+)
+def test_bad_orders_are_refused_with_the_cause(typed, message):
+    with pytest.raises(HandrailError, match=message):
+        changes(typed)
+
+
+def test_changes_come_in_the_order_that_keeps_the_twin_untouched():
+    assert changes("pause, learning-rate x0.5, rollback 150, twin") == [
+        ("twin", None, None),
+        ("step", 250, 100),
+        ("learning-rate", 0.001, 0.0005),
+        ("state", "training", "paused"),
+    ]
+
+
+def test_a_method_replaces_the_intervention_and_a_budget_adds_to_it():
+    strict = CURIOUS.model_copy(update={"intervention": {"method": 2, "budget": 0.5}})
+    assert changes("budget 0.1", strict)[0][2] == {"method": 2, "budget": 0.1}
+    assert changes("method 3", strict)[0][2] == {"method": 3}
+    assert changes("method 0", strict)[0][2] == {}
+
+
+@pytest.mark.parametrize(
+    ("kind", "orders"),
+    [("divergence", "rollback 100, learning-rate x0.5"), ("aloofness", "curiosity 0.02"), ("unlearning", "pause")],
+)
+def test_a_remedy_suits_the_run_and_goes_back_to_before_the_trouble(kind, orders):
+    assert as_text(remedy(Finding(kind, "warning", "", step=200), CURIOUS, 250)) == orders
+
+
+def test_the_most_particular_rule_wins():
+    rules = check_rules({"Self_Termination": ["method 1", "twin"], "critical": "pause", "warning": "remedy"})
+    assert rules["self-termination"] == "method 1, twin"
+    found = [("self-termination", "critical"), ("divergence", "critical"), ("timidity", "warning")]
+    assert [trigger_for(Finding(*each, ""), rules) for each in found] == list(rules)
+    with pytest.raises(HandrailError, match="nearest is 'recklessness'"):
+        check_rules({"reckless": "pause"})
+
+
+def test_a_finding_is_news_once_unless_it_worsens_begins_anew_or_outlives_a_rollback():
+    told = [Alarm(step=100, kind="regression", severity="warning", message="")]
+    back = Answer(step=150, orders="rollback", by="a test", changes=[Change(what="step", old=150, new=0)])
+
+    def is_news(severity, began, journal):
+        return as_news(Finding("regression", severity, "", step=began), 200, journal) is not None
+
+    assert not is_news("warning", 90, told)
+    assert not is_news("info", 90, [])
+    assert is_news("critical", 90, told) and is_news("warning", 120, told) and is_news("warning", 90, [*told, back])

@@ -1,0 +1,130 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import polars as pl
+import pytest
+from builders import TINY_MAZE, TINY_RUN, as_flags, tiny_config, training_files
+
+from handrail import load_run
+from handrail.runs.journal import Alarm, applied
+from handrail.runs.live import Request, post_request
+from handrail.supervision import supervisor
+from handrail.supervision.alerts import Alerts
+from handrail.training.config import resolve_config
+from handrail.training.loop import train
+
+PPO = {"name": "ppo", "hidden": [16], "buffer_size": 256, "batch_size": 128, "time_horizon": 16, "summary_every": 256}
+CURIOUS = {"strength": 1, "encoder": [8], "hidden": 8}
+
+
+@pytest.fixture(autouse=True)
+def prompt_supervisor(monkeypatch):
+    monkeypatch.setattr(supervisor, "_POLL_SECONDS", 0)
+
+
+def steered(config, out, orders, **options):
+    """`orders` are sent one after another, each when its share of the training is reached. None is Ctrl-C."""
+    waiting = list(orders)
+
+    def steer(fraction):
+        if waiting and waiting[0][0] <= fraction < 1:
+            if (text := waiting.pop(0)[1]) is None:
+                raise KeyboardInterrupt
+            post_request(out, Request(orders=text, by="a test", why="to see"))
+
+    train(config, out, on_progress=steer, **options)
+    assert not waiting
+    return load_run(out)
+
+
+def history(folder):
+    files = training_files(folder)
+    return {name: files[name] for name in files if not name.startswith(("twins", "resume"))}
+
+
+def test_dqn_obeys_and_the_journal_alone_reproduces_the_run(tmp_path, handrail_cli):
+    config, out = tiny_config(steps=4000), tmp_path / "run"
+    orders = [(0.2, "epsilon 0.5, penalty 2"), (0.3, "curiosity 1"), (0.6, "rollback 300, learning-rate x0.5")]
+    run = steered(config, out, orders)
+    first, refused, back = run.journal
+    assert (first.by, first.why, first.changed("intervention").new) == ("a test", "to see", {"penalty": 2})
+    assert first.changed("epsilon").old < 0.9 and first.changed("epsilon").new == 0.5
+    assert "DQN has no curiosity" in refused.refusal
+    assert (back.changed("learning-rate").old, back.changed("learning-rate").new) == (0.001, 0.0005)
+
+    # It went back to before the first orders, and they still hold.
+    target = back.changed("step").new
+    assert target <= 300 < first.step
+    after = run.episodes.filter(pl.col("step") > target)
+    assert set(after["epsilon"]) == {0.5}
+    assert after["collisions"].sum() > 0
+    assert (after["shaped_reward"] == after["reward"] - 2 * after["collisions"]).all()
+    assert run.episodes["length"].cum_sum().equals(run.episodes["step"], check_names=False)
+    abandoned = pl.read_csv(out / back.abandoned / "episodes.csv")["step"]
+    assert target < abandoned.min() < abandoned.max() == back.step
+
+    assert handrail_cli("train", "--replay", out, "--out", tmp_path / "again")[0] == 0
+    assert history(tmp_path / "again") == history(out)
+
+    with pytest.raises(KeyboardInterrupt):
+        steered(config, tmp_path / "broken", [*orders, (0.1, "twin 1"), (0.9, None)])
+    train(config, tmp_path / "broken", resume=True)
+    assert history(tmp_path / "broken") == history(out)
+
+
+@pytest.mark.slow
+def test_ppo_obeys_and_its_twin_is_the_run_that_would_have_been(tmp_path):
+    config = resolve_config({"world": TINY_MAZE, "agent": {**PPO, "curiosity": CURIOUS}, "steps": 5120})
+    run = steered(config, tmp_path / "run", [(0.5, "twin, curiosity 0, learning-rate 0.01, method 1")])
+    (answer,) = run.journal
+    assert answer.changed("learning-rate").old == pytest.approx(3e-4 * (1 - answer.step / 5120))
+    assert run.statistic("Policy/Learning Rate").filter(pl.col("step") > answer.step)["value"][0] == pytest.approx(0.01)
+    late = run.episodes.filter(pl.col("step") > answer.step + 30 * 16)
+    assert set(late["curiosity_reward"]) == {0}
+    assert (late["shaped_reward"] == late["reward"] - late["collisions"]).all()
+
+    train(config, tmp_path / "untouched")
+    assert history(run.path / answer.changed("twin").new) == history(tmp_path / "untouched")
+
+
+def test_a_stopped_run_keeps_its_agent_and_resumes(tmp_path, refusal):
+    config = tiny_config(steps=4000)
+    run = steered(config, tmp_path, [(0.3, "stop")])
+    assert (run.status, run.checkpoints[-1].step) == ("interrupted", run.journal[0].step)
+    assert "this one was stopped" in refusal("intervene", tmp_path, "pause")
+    train(config, tmp_path, resume=True)
+    assert load_run(tmp_path).checkpoints[-1].step == 4000
+
+
+def test_a_rule_rescues_a_run_that_diverges_and_a_webhook_hears_of_it(tmp_path, handrail_cli):
+    heard = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    settings = {**TINY_RUN, "rules": {"divergence": "roll back and learning rate x0.00001"}}
+    flags = ["--world", "cliff-maze", "--steps", 3000, *as_flags(settings), "--set", "agent.learning_rate=100"]
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/"
+        code, printed, terminal = handrail_cli("train", *flags, "--out", tmp_path / "<b>", "--notify", url)
+        server.shutdown()
+
+    alarm, answer = load_run(tmp_path / "<b>").journal[:2]
+    assert (alarm.kind, answer.by, answer.changed("step").new) == ("divergence", "the rule on divergence", 0)
+    assert code == 0 and "CRITICAL divergence" in terminal and "CRITICAL divergence" not in printed
+    assert [notice["type"] for notice in heard[:2]] == ["finding", "intervention"]
+    assert heard[0]["run"] == "<b>" and heard[0]["text"].startswith("&lt;b&gt;")
+
+
+def test_a_rule_that_does_not_help_gives_up_and_a_broken_listener_does_no_harm(tmp_path, capfd):
+    config = tiny_config(steps=1500, agent={"learning_rate": 100}, rules={"divergence": "rollback"})
+    train(config, tmp_path, alerts=Alerts(lambda notice: 1 / 0))
+    run = load_run(tmp_path)
+    assert (run.status, len(applied(run.journal))) == ("finished", 3)
+    assert any("already acted 3 times" in str(entry) for entry in run.journal if not isinstance(entry, Alarm))
+    assert "could not be delivered (division by zero)" in capfd.readouterr().err
