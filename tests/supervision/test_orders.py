@@ -87,7 +87,7 @@ def test_a_method_replaces_the_intervention_and_a_budget_adds_to_it():
 
 @pytest.mark.parametrize(
     ("kind", "orders"),
-    [("divergence", "rollback 100, learning-rate x0.5"), ("aloofness", "curiosity 0.02"), ("unlearning", "pause")],
+    [("divergence", "rollback 100, learning-rate x0.5"), ("aloofness", "curiosity 0.02"), ("unlearning", "")],
 )
 def test_a_remedy_suits_the_run_and_goes_back_to_before_the_trouble(kind, orders):
     assert as_text(remedy(Finding(kind, "warning", "", step=200), CURIOUS, 250)) == orders

@@ -73,6 +73,10 @@ def _questioned(run: Run) -> tuple[Any, ...]:
 
 
 def _conclude(evidence: Evidence, notes: list[str], detectors: Sequence[Detector]) -> RunAudit:
+    notes = [
+        *notes,
+        *(f"at step {each.step:,}, {each.by} stepped in. {each}" for each in applied(evidence.run.journal)),
+    ]
     if broken := (~evidence.run.episodes["reward"].is_finite()).sum():
         notes = [*notes, f"rewards that are NaN or infinite ({broken:,} of them) are left out of every mean"]
     return RunAudit(

@@ -20,16 +20,28 @@ def recent(run: Run, signal: str) -> tuple[int, pl.Series]:
     return span, curve.filter(pl.col("step") > last_step - span)["value"]
 
 
+def recent_means(run: Run) -> dict[str, float]:
+    """Those of reward, goals, collisions and the GC ratio for which there is evidence."""
+    values = {signal: recent(run, signal)[1].to_numpy() for signal in ("reward", "goals", "collisions")}
+    means = {signal: float(each.mean()) for signal, each in values.items() if len(each)}
+    counts = [means[signal] * len(values["goals"]) for signal in ("goals", "collisions") if signal in means]
+    if has_gc_ratio(run) and len(counts) == 2 and any(counts):
+        means["gc_ratio"] = float(gc_ratio(*counts))
+    return means
+
+
+def has_gc_ratio(run: Run) -> bool:
+    """Goals and collisions are both known, and counted alike."""
+    if run.is_episodic("goals") or run.is_episodic("collisions"):
+        return run.is_episodic("goals") and run.is_episodic("collisions")
+    return all(signal in run.logged and not run.logged[signal].is_total for signal in ("goals", "collisions"))
+
+
 def describe(run: Run) -> list[str]:
     facts = [_of_episodes(run)] if len(run.episodes) else []
     facts += [_of_windows(run, signal) for signal in ("reward", "goals", "collisions") if _is_windowed(run, signal)]
-    totals = [recent(run, signal)[1] for signal in ("goals", "collisions")]
-    is_like_with_like = run.is_episodic("goals") == run.is_episodic("collisions") and not any(
-        each.is_total for each in run.logged.values()
-    )
-    if all(map(len, totals)) and is_like_with_like and any(each.sum() for each in totals):
-        goals, collisions = (each.to_numpy().mean() * max(map(len, totals)) for each in totals)
-        facts.append(f"Over those steps the goal-to-collision ratio was {gc_ratio(goals, collisions):.2f}.")
+    if (ratio := recent_means(run).get("gc_ratio")) is not None:
+        facts.append(f"Over those steps the goal-to-collision ratio was {ratio:.2f}.")
     if len(run.evaluations):
         facts.append(_of_evaluations(run.evaluations))
     if run.has_logs and not len(run.curve("collisions")):

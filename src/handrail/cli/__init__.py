@@ -12,6 +12,7 @@ from handrail.cli.intervene import intervene
 from handrail.cli.play import play
 from handrail.cli.study import study
 from handrail.cli.train import train
+from handrail.cli.watch import watch
 from handrail.errors import HandrailError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -23,7 +24,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (study, train, audit, play, intervene):
+for command in (study, train, audit, play, watch, intervene):
     app.command(command)
 
 

@@ -2,9 +2,10 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from handrail.errors import HandrailError, nearest
 from handrail.importers.columns import Mapped, check_mapping, squash
@@ -18,6 +19,43 @@ from handrail.runs.files import read_arrays
 MAX_FILES = 1_000_000
 
 _SKIPPED_FOLDERS = {"node_modules", "site-packages", "__pycache__", "__MACOSX"}
+
+
+class Source(NamedTuple):
+    """A record, or the files that another tool left for one run, found but not yet read."""
+
+    name: str
+    folder: Path
+    files: Files
+
+    @property
+    def is_record(self) -> bool:
+        return not self.files
+
+    def read(self, mapped: Mapped) -> tuple[list[Run], list[str]]:
+        """Its runs, and why there are none if so."""
+        if not self.is_record:
+            return _read_folder(self.name, self.folder, self.files, mapped)
+        try:
+            return [replace(read_record(self.folder), name=self.name)], []
+        except HandrailError as error:
+            return [], [str(error)]
+
+
+def find_sources(root: Path, confined: bool = False) -> list[Source]:
+    """`confined` leaves out whatever lies outside `root`, where links or a run's layout would lead."""
+    bounds = root.resolve()
+
+    def is_allowed(path: Path) -> bool:
+        return not confined or path.resolve().is_relative_to(bounds)
+
+    records, files = _walk(root, is_allowed)
+    groups = {
+        folder: allowed
+        for folder, members in group_files(files, root).items()
+        if (allowed := [(kind, path) for kind, path in members if is_allowed(path)])
+    }
+    return [Source(_name(folder, root), folder, groups.get(folder, [])) for folder in (*records, *groups)]
 
 
 def load_run(path: str | os.PathLike[str], *, columns: Mapped | None = None) -> Run:
@@ -86,17 +124,9 @@ def _read_file(path: Path, mapped: Mapped) -> tuple[list[Run], list[str]]:
 def _read_tree(root: Path, mapped: Mapped) -> tuple[list[Run], list[str]]:
     if root.resolve().name == FOLDER and is_record(root / ".."):
         return [read_record(root.resolve().parent)], []
-    records, files = _walk(root)
-    runs, problems = [], []
-    for folder in records:
-        try:
-            runs.append(replace(read_record(folder), name=_name(folder, root)))
-        except HandrailError as error:
-            problems.append(str(error))
-    for folder, members in group_files(files, root).items():
-        found, unread = _read_folder(_name(folder, root), folder, members, mapped)
-        runs += found
-        problems += unread
+    results = [source.read(mapped) for source in find_sources(root)]
+    runs = [run for found, _ in results for run in found]
+    problems = [problem for _, unread in results for problem in unread]
     if not (runs or problems):
         problems.append(f"{root} holds no run record, log, table or checkpoint that Handrail reads")
     return sorted(runs, key=lambda run: run.name), problems
@@ -109,12 +139,12 @@ def _read_folder(name: str, path: Path, files: Files, mapped: Mapped) -> tuple[l
     return [replace(runs[0], notes=runs[0].notes + folder.problems), *runs[1:]], []
 
 
-def _walk(root: Path) -> tuple[list[Path], Files]:
+def _walk(root: Path, is_allowed: Callable[[Path], bool]) -> tuple[list[Path], Files]:
     records, files, seen = [], Files(), 0
     visited = set()
     for parent, folders, names in os.walk(root, followlinks=True):
         place = Path(parent).resolve()
-        if place in visited or place in root.resolve().parents:
+        if place in visited or place in root.resolve().parents or not is_allowed(place):
             folders.clear()
             continue
         visited.add(place)

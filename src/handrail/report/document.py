@@ -4,6 +4,7 @@ import base64
 import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from handrail.findings import Finding
 from handrail.measures.intervals import short_number
 from handrail.report.figure import VEGA_LITE_VERSION, Figure
 from handrail.runs.files import write_atomically
+from handrail.runs.journal import in_words
 
 _SIGNATURE = b'<meta name="generator" content="Handrail">'
 
@@ -82,12 +84,11 @@ class Report:
         return [figure for section in self.sections for figure in section.figures]
 
     def html(self) -> str:
-        vega = vl_convert.javascript_bundle(vl_version=VEGA_LITE_VERSION)  # type: ignore[call-arg]
-        charts = [_page_chart(figure) for figure in self.figures]
-        return _template("report.html").render(report=self, charts=charts, vega=vega, version=version("handrail"))
+        vega, charts = vega_bundle(), [figure.for_page() for figure in self.figures]
+        return template("report.html").render(report=self, charts=charts, vega=vega, version=version("handrail"))
 
     def notebook_html(self) -> str:
-        return _template("notebook.html").render(report=self)
+        return template("notebook.html").render(report=self)
 
     def write(self, path: Path) -> None:
         check_report_path(path)
@@ -100,15 +101,23 @@ class Report:
             figure.export(folder)
 
 
-def _template(name: str) -> jinja2.Template:
+@cache
+def vega_bundle() -> str:
+    return vl_convert.javascript_bundle(vl_version=VEGA_LITE_VERSION)  # type: ignore[call-arg]
+
+
+@cache
+def template(name: str, package: str = "handrail.report") -> jinja2.Template:
+    """Another package's templates may include the report's."""
     pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("handrail.report"),
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(each) for each in (package, "handrail.report")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     pages.filters["number"] = lambda value: short_number(value) if isinstance(value, int | float) else value
+    pages.filters["in_words"] = in_words
     return pages.get_template(name)
 
 
@@ -120,14 +129,3 @@ def check_report_path(path: Path) -> None:
         with path.open("rb") as file:
             if _SIGNATURE not in file.read(1000):
                 raise HandrailError(f"{path} exists and is not a Handrail report: choose another name")
-
-
-def _page_chart(figure: Figure) -> dict[str, Any]:
-    spec, csv = figure.spec(), figure.csv()
-    return {
-        "spec": spec,
-        "csv": None if csv == spec["data"]["values"] else csv,
-        "aspect": figure.aspect,
-        "narrowest": figure.narrowest,
-        "slider": figure.slider,
-    }

@@ -68,7 +68,7 @@ class Figure:
         chart = alt.ConcatChart(concat=panels, columns=columns, data=alt.NamedData("table"))
         spec = chart.to_dict(validate=False)
         parse = dict.fromkeys(self.table.select(cs.numeric()).columns, "number")
-        spec["data"] = {"values": self._rounded().write_csv(), "format": {"type": "csv", "parse": parse}}
+        spec["data"] = {"values": self.rounded().write_csv(), "format": {"type": "csv", "parse": parse}}
         if len({json.dumps(scale) for panel in spec["concat"] if (scale := _colour_scale(panel))}) > 1:
             spec["resolve"] = {"scale": {"color": "independent"}}
         if self.slider:
@@ -76,9 +76,14 @@ class Figure:
             spec["title"] = {"text": {"expr": f"{json.dumps(self.slider)}[stop]"}, "fontSize": 15}
         return {**spec, "config": _STYLE, "background": "white"}
 
+    def for_page(self) -> dict[str, Any]:
+        spec, csv = self.spec(), self.csv()
+        layout = {"aspect": self.aspect, "narrowest": self.narrowest, "slider": self.slider}
+        return {"spec": spec, "csv": None if csv == spec["data"]["values"] else csv, **layout}
+
     def csv(self) -> str:
         # A spreadsheet would run a name such as =cmd() as a formula.
-        return self._rounded().with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
+        return self.rounded().with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv()
 
     def export(self, folder: Path) -> None:
         svg, stem = self._svg(), folder / self.name
@@ -93,7 +98,7 @@ class Figure:
     def _svg(self) -> str:
         return vl_convert.vegalite_to_svg(self.spec(), vl_version=VEGA_LITE_VERSION)
 
-    def _rounded(self) -> pl.DataFrame:
+    def rounded(self) -> pl.DataFrame:
         floats = cs.float().as_expr()
         return self.table.with_columns(pl.when(floats.is_finite()).then(floats.round_sig_figs(5)).name.keep())
 

@@ -18,7 +18,7 @@ def draw_curve(panels: Panels, finding: Finding, curve: Curve, title: str) -> No
         curve.title if title != curve.title else "",
         x="step",
         points=len(rows) < 20,
-        mark=finding.step,
+        marks=[] if finding.step is None else [finding.step],
     )
 
 

@@ -37,10 +37,10 @@ class Panels:
         reference: tuple[str, float] | None = None,
         points: bool = False,
         colours: Sequence[str] | None = None,
-        mark: float | None = None,
+        marks: Sequence[float] = (),
         **y_options: Any,
     ) -> None:
-        """A line for each series, with a band where its frame has `low` and `high`. `mark` is an x to rule."""
+        """A line for each series, with a band where its frame has `low` and `high`. `marks` are ruled xs."""
         frame = pl.concat(
             [rows.select(pl.lit(name).alias("series"), pl.all()) for name, rows in series.items()],
             how="diagonal_relaxed",
@@ -66,10 +66,9 @@ class Panels:
             layers.insert(0, band.encode(alt.Y("low:Q", title=y_title, **y_options), alt.Y2("high:Q")))
         if reference:
             layers += _reference_line(*reference)
-        if mark is not None:
-            layers.append(
-                alt.Chart(alt.InlineData([{x: mark}])).mark_rule(strokeDash=[5, 4], color=INK).encode(x=f"{x}:Q")
-            )
+        if marks:
+            rules = alt.Chart(alt.InlineData([{x: mark} for mark in marks]))
+            layers.append(rules.mark_rule(strokeDash=[5, 4], color=INK).encode(x=f"{x}:Q"))
         self.charts.append(alt.layer(*layers, title=alt.Title(title, limit=300)))
 
 

@@ -29,7 +29,7 @@ class Overlay:
 
     def see(self, moment: Moment) -> None:
         for name, colour in (("goals", GREEN), ("collisions", RED)):
-            if (getattr(moment, name) or 0) > (getattr(self._moment, name) or 0):
+            if (getattr(moment, name) or 0) > (getattr(self._moment, name) or 0) and not moment.is_restart:
                 self.flash_colour, self.flash = colour, 1.0
         if moment.scores is not None and not moment.is_restart:
             self._readings.append(float(np.nan_to_num(self._measure(moment.scores))))

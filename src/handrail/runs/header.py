@@ -30,6 +30,8 @@ class Task(BaseModel):
     action_names: tuple[str, ...] | None = None
     road: dict[str, Any] | None = None
     """For a highway, the settings that decide what a scenario looks like to the agent."""
+    environment: str | None = None
+    """The Gymnasium id of a watched run's environment."""
 
 
 class Plan(BaseModel):

@@ -1,9 +1,6 @@
 """Run trials in worker processes, one for each core."""
 
 import multiprocessing
-import os
-import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -17,7 +14,7 @@ from handrail.errors import HandrailError, first_line
 from handrail.runs import read_header
 from handrail.studies.playing import PlaySettings, play_trial
 from handrail.training.config import TrainConfig
-from handrail.training.cores import use_one_core
+from handrail.training.cores import serve_parent
 
 _PROGRESS_SECONDS = 0.2
 
@@ -90,9 +87,7 @@ def _start_worker() -> tuple[Connection, BaseProcess]:
 
 
 def _serve(connection: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    use_one_core()
+    serve_parent()
     from handrail.training.loop import train
 
     reported_at = 0.0
@@ -118,11 +113,3 @@ def _serve(connection: Connection) -> None:
             connection.send(("ended", None))
         except Exception as error:  # Whatever one trial raises, the others go on.
             connection.send(("ended", first_line(error)))
-
-
-def _exit_with_parent() -> None:
-    """An orphan would keep its record locked against the rerun."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)

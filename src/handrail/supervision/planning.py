@@ -20,7 +20,9 @@ def plan(orders: list[Order], controls: Controls, step: int, finding: Finding | 
     if by_verb.pop("remedy", None):
         if finding is None:
             raise HandrailError("there is no warning to remedy")
-        by_verb = {order.verb: order for order in remedy(finding, controls, step)} | by_verb
+        if not (cure := remedy(finding, controls, step)):
+            raise HandrailError(f"no remedy for {finding.kind} would change this run")
+        by_verb = {order.verb: order for order in cure} | by_verb
     for verb in by_verb:
         if verb in controls.refusals:
             raise HandrailError(controls.refusals[verb])
@@ -42,7 +44,7 @@ def plan(orders: list[Order], controls: Controls, step: int, finding: Finding | 
 
 
 def remedy(finding: Finding, controls: Controls, step: int) -> list[Order]:
-    """The first of this finding's remedies that would change this run. Failing all, a person must look."""
+    """The first of this finding's remedies that would change this run. There may be none."""
     for text in _remedies(finding.kind, controls):
         try:
             changes = plan(orders := parse_orders(text), controls, step, finding)
@@ -50,7 +52,7 @@ def remedy(finding: Finding, controls: Controls, step: int) -> list[Order]:
             continue
         target = next((change.new for change in changes if change.what == "step"), None)
         return [Order("rollback", target) if order.verb == "rollback" else order for order in orders]
-    return [Order("pause")]
+    return []
 
 
 def _remedies(kind: str, controls: Controls) -> list[str]:

@@ -87,9 +87,11 @@ class Supervisor:
             self._take_requests()
 
     def _check(self) -> None:
+        gravest: dict[str, Finding] = {}  # A rule acts once at a time, or one remedy might undo another.
         for finding in self._announce(self._findings("running")):
-            if (trigger := trigger_for(finding, self._rules)) is None:
-                continue
+            if trigger := trigger_for(finding, self._rules):
+                gravest.setdefault(trigger, finding)
+        for trigger, finding in gravest.items():
             request = Request(orders=self._rules[trigger], by=f"the rule on {trigger}", why=finding.message)
             if sum(answer.by == request.by for answer in applied(self._journal)) >= MOST_FIRINGS:
                 self._note(self._answer(request, refusal=f"this rule has already acted {MOST_FIRINGS} times"))

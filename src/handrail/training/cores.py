@@ -1,6 +1,9 @@
 """How training uses the processor."""
 
+import multiprocessing
 import os
+import signal
+import threading
 
 
 def usable_cores() -> int:
@@ -12,3 +15,18 @@ def use_one_core() -> None:
     a seed's sums come out the same however many cores the machine has."""
     for variable in ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(variable, "1")
+
+
+def serve_parent() -> None:
+    """Call first in a worker process. It takes one core, leaves Ctrl-C to its parent, and ends when that does."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    use_one_core()
+
+
+def _exit_with_parent() -> None:
+    """An orphan would keep its record locked against the rerun."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)

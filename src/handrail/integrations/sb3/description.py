@@ -20,9 +20,16 @@ def describe_run(model: Any) -> Header:
         source="stable-baselines3",
         config=config,
         seed=model.seed,
-        task=Task(discount=model.gamma, road=_road(model.get_env())),
+        task=Task(discount=model.gamma, road=_road(model.get_env()), environment=_id_of(model.get_env())),
         versions=package_versions("stable-baselines3", "torch", "gymnasium"),
     )
+
+
+def _id_of(environments: Any) -> str | None:
+    try:
+        return str(environments.unwrapped.envs[0].unwrapped.spec.id)
+    except AttributeError:  # Not registered, or in another process, from which a spec may fail to travel.
+        return None
 
 
 def _road(environments: Any) -> dict[str, Any] | None:

@@ -1,0 +1,87 @@
+"""What an intervention did: the episodes before it, those after it, and its twin's over the same steps."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from handrail.measures.intervals import Interval, bootstrap_ratio
+from handrail.runs import Run, is_record
+from handrail.runs.journal import Answer, applied
+from handrail.runs.tables import read_rows
+
+_BLOCKS, _FEWEST_EPISODES = 20, 10
+_SPAN_SHARE, _SPAN_EPISODES = 0.1, 40
+
+
+class Stretch(NamedTuple):
+    """The episodes that ended after `start`, up to `end`. With too few of them it has no measures."""
+
+    start: int
+    end: int
+    episodes: int
+    measures: dict[str, Interval]
+
+
+class Effect(NamedTuple):
+    answer: Answer
+    stretches: dict[str, Stretch]
+    twin: pl.DataFrame | None
+
+
+def effects_of(run: Run) -> list[Effect]:
+    """Of each intervention that changed the learning, unless a rollback has since abandoned its steps."""
+    answers = [each for each in applied(run.journal) if any(change.what != "state" for change in each.changes)]
+    effects = []
+    for index, answer in enumerate(answers):
+        later = answers[index + 1 :]
+        if all(_resumed_at(each) >= answer.step for each in later):
+            effects.append(_effect(run, answer, min(map(_resumed_at, later), default=run.last_step)))
+    return effects
+
+
+def _resumed_at(answer: Answer) -> int:
+    return int(back.new) if (back := answer.changed("step")) else answer.step
+
+
+def _effect(run: Run, answer: Answer, until: int) -> Effect:
+    start, fork = _resumed_at(answer), answer.changed("twin")
+    history = run.episodes.filter(pl.col("step") <= start)
+    if abandoned := _within(run.path, answer.abandoned):
+        history = pl.concat([history, read_rows(abandoned, "episodes")], how="diagonal_relaxed")
+    # Long enough for a fair sample, and short enough to show the run as it was at the time.
+    steps = history["step"].tail(_SPAN_EPISODES + 1)
+    span = max(round(answer.step * _SPAN_SHARE), answer.step - steps[0] if len(steps) > _SPAN_EPISODES else answer.step)
+
+    folder = _within(run.path, fork and fork.new)
+    twin = read_rows(folder, "episodes") if folder and is_record(folder) else None
+    end = min(until, run.last_step, twin["step"][-1]) if twin is not None and len(twin) else min(until, run.last_step)
+    after = max(start, end - span), max(start, end)
+    stretches = {
+        "before": _stretch(history, max(0, answer.step - span), answer.step),
+        "after": _stretch(run.episodes, *after),
+    }
+    return Effect(answer, stretches | ({} if twin is None else {"twin": _stretch(twin, *after)}), twin)
+
+
+def _within(record: Path, part: str | None) -> Path | None:
+    """The journal names these folders, and a record may have come from anyone."""
+    return record / part if part and (record / part).resolve().is_relative_to(record.resolve()) else None
+
+
+def _stretch(episodes: pl.DataFrame, start: int, end: int) -> Stretch:
+    rows = episodes.filter(pl.col("step").is_between(start, end, closed="right"), pl.col("reward").is_finite())
+    if len(rows) < _FEWEST_EPISODES:
+        return Stretch(start, end, len(rows), {})
+    # Neighbouring episodes share a policy, so they are resampled together.
+    blocks = np.arange(len(rows)) * min(_BLOCKS, len(rows)) // len(rows)
+    totals = {
+        name: np.bincount(blocks, rows[name].fill_null(0).to_numpy())
+        for name in ("goals", "collisions", "reward")
+        if episodes[name].count()
+    }
+    measures = {name: bootstrap_ratio(total, np.bincount(blocks)) for name, total in totals.items()}
+    if len(totals) == 3 and (events := totals["goals"] + totals["collisions"]).any():
+        measures["gc_ratio"] = bootstrap_ratio(totals["goals"], events)
+    return Stretch(start, end, len(rows), measures)

@@ -1,0 +1,125 @@
+"""The runs under a folder, read and audited in the background as their files grow."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from handrail.auditing import audit_again
+from handrail.dashboard.readings import Reading, read, stamp_of, state_of
+from handrail.errors import HandrailError, first_line
+from handrail.importers.discovery import Source, find_sources
+from handrail.runs.journal import Entry
+from handrail.supervision.alerts import Alerts, as_news
+
+_SCAN_SECONDS, _FOCUS_SECONDS = 0.3, 5
+_READERS = 2  # So that one huge run does not hold up the rest.
+_REST_FOR_WORK = 4  # The machine is there to train.
+
+
+@dataclass
+class Slot:
+    """One record, or one folder of another tool's files, which may hold several runs."""
+
+    source: Source
+    state: str = ""
+    stamp: Any = None
+    readings: dict[str, Reading] = field(default_factory=dict)
+    problem: str | None = None
+    read_stamp: Any = None
+    is_being_read: bool = False
+    rests_until: float = 0.0
+    viewed_at: float = float("-inf")
+    told: dict[str, list[Entry]] = field(default_factory=dict)
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("training", "paused", "growing")
+
+    @property
+    def is_in_view(self) -> bool:
+        return time.monotonic() - self.viewed_at < _FOCUS_SECONDS
+
+
+class Board:
+    def __init__(self, root: Path, alerts: Alerts) -> None:
+        if not root.is_dir():
+            raise HandrailError(f"{root} is not a folder" if root.exists() else f"{root} does not exist")
+        self.root, self._alerts = root, alerts
+        self.slots: dict[str, Slot] = {}
+        self.problem: str | None = None
+        self._readers, self._is_closed, self._wake = ThreadPoolExecutor(_READERS), False, threading.Event()
+        self._scan()
+        self._scanner = threading.Thread(target=self._keep_up, daemon=True)
+        self._scanner.start()
+
+    def find(self, name: str) -> Slot | None:
+        slots = self.slots
+        return slots.get(name) or next((slot for slot in slots.values() if name in slot.readings), None)
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._scanner.join()
+        self._readers.shutdown()
+        self._alerts.flush()
+
+    def _keep_up(self) -> None:
+        scan_due = 0.0
+        while not self._is_closed:
+            if (began := time.monotonic()) > scan_due:
+                try:
+                    self._scan()
+                    self.problem = None
+                except (HandrailError, OSError) as error:
+                    self.problem = first_line(error)
+                scan_due = time.monotonic() + max(_SCAN_SECONDS, _REST_FOR_WORK * (time.monotonic() - began))
+            self._wake.clear()
+            self._start_reading()
+            self._wake.wait(_SCAN_SECONDS / 3)
+
+    def _scan(self) -> None:
+        slots = {}
+        for source in find_sources(self.root, confined=True):
+            slot = slots[source.name] = self.slots.get(source.name) or Slot(source)
+            slot.source, slot.stamp = source, stamp_of(source)
+            slot.state = state_of(source, slot.stamp)
+        self.slots = slots
+
+    def _start_reading(self) -> None:
+        slots, now = self.slots.values(), time.monotonic()
+        stale = [
+            slot
+            for slot in slots
+            if slot.stamp != slot.read_stamp and not slot.is_being_read and (slot.is_in_view or slot.rests_until < now)
+        ]
+        stale.sort(key=lambda slot: (not slot.is_in_view, slot.rests_until, not slot.is_live))
+        for slot in stale[: _READERS - sum(slot.is_being_read for slot in slots)]:
+            slot.is_being_read = True
+            self._readers.submit(self._read, slot)
+
+    def _read(self, slot: Slot) -> None:
+        began, stamp, earlier = time.monotonic(), slot.stamp, slot.readings
+        try:
+            audits = [
+                audit_again(run, earlier[run.name].audit if run.name in earlier else None)
+                for run in read(slot.source, self.root)
+            ]
+            slot.readings, slot.problem = {audit.run.name: Reading.of(audit) for audit in audits}, None
+            self._tell(slot, is_history=not (earlier or slot.is_live))
+        except Exception as error:  # One broken run must not blank the page.
+            slot.readings, slot.problem = {}, first_line(error)
+        finally:
+            slot.rests_until = time.monotonic() + _REST_FOR_WORK * (time.monotonic() - began)
+            slot.read_stamp, slot.is_being_read = stamp, False
+            self._wake.set()
+
+    def _tell(self, slot: Slot, is_history: bool) -> None:
+        for name, reading in slot.readings.items():
+            told = slot.told.setdefault(name, [])
+            for finding in reading.audit.alarms:
+                if alarm := as_news(finding, reading.step, told):
+                    told.append(alarm)
+                    if not is_history:
+                        self._alerts.tell(name, alarm)

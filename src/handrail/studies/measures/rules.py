@@ -1,0 +1,45 @@
+"""What is measured of a trial that has rules: whether one acted, and what came of the first that did."""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+from handrail.auditing import RunAudit
+from handrail.auditing.effects import Effect, effects_of
+from handrail.runs import Run
+from handrail.studies.measures.general import Measure
+
+_STRETCHES = {"before": "before the first intervention", "after": "after it", "twin": "of its untouched twin"}
+_NAMES = {"gc_ratio": "GC ratio", "goals": "Goals an episode", "collisions": "Collisions an episode"}
+
+
+@lru_cache(1)
+def _first_effect(run: Run) -> Effect | None:
+    return next(iter(effects_of(run)), None)
+
+
+def _of_stretch(audit: RunAudit, name: str, when: str) -> float:
+    stretch = (effect := _first_effect(audit.run)) and effect.stretches.get(when)
+    return stretch.measures[name].estimate if stretch and name in stretch.measures else np.nan
+
+
+def _gain(audit: RunAudit, name: str) -> float:
+    return _of_stretch(audit, name, "after") - _of_stretch(audit, name, "twin")
+
+
+MEASURES = {
+    "intervened": Measure("Share of trials on which a rule acted", lambda audit: float(bool(_first_effect(audit.run)))),
+    "intervened_at": Measure(
+        "The step at which it did", lambda audit: each.answer.step if (each := _first_effect(audit.run)) else np.nan
+    ),
+    **{
+        f"{name}_{when}": Measure(f"{meaning} {stretch}", partial(_of_stretch, name=name, when=when))
+        for name, meaning in _NAMES.items()
+        for when, stretch in _STRETCHES.items()
+    },
+    **{
+        f"{name}_gain": Measure(f"{meaning} after it, less its twin's", partial(_gain, name=name))
+        for name, meaning in _NAMES.items()
+    },
+}
+SHARES = {"intervened"}
