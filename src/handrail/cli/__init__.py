@@ -8,6 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from handrail.cli.audit import audit
+from handrail.cli.demo import demo
 from handrail.cli.intervene import intervene
 from handrail.cli.play import play
 from handrail.cli.study import study
@@ -24,7 +25,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (study, train, audit, play, watch, intervene):
+for command in (study, train, audit, play, watch, intervene, demo):
     app.command(command)
 
 

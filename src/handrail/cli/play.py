@@ -9,7 +9,7 @@ from handrail.cli.options import Overrides
 from handrail.errors import HandrailError
 
 MAX_RUNS, MAX_STEPS = 1000, 100_000_000
-_DEFAULT_SECONDS, _DEFAULT_EPISODES = 180, 10
+_DEFAULT_SECONDS, _DEFAULT_EPISODES, _DEFAULT_QUESTIONS = 180, 10, 10
 
 
 def play(
@@ -28,6 +28,9 @@ def play(
     overrides: Overrides = (),
     activation: str = "relu",
     trust_pickle: bool = False,
+    advisor: str | None = None,
+    questions: int | None = None,
+    threshold: float | None = None,
     video: Path | None = None,
     json: bool = False,
 ) -> None:
@@ -59,6 +62,12 @@ def play(
         What lies between the layers of a plain PyTorch state dict.
     trust_pickle
         Run the code in custom Stable-Baselines3 policies and VecNormalize files. Only for files that you trust.
+    advisor
+        Who chooses the action in critical states: me, to be asked here, or module:function.
+    questions
+        The most that the advisor is asked in each run. The default is 10.
+    threshold
+        The criticality above which to ask. The default is what one state in twenty passes.
     video
         Film the first run to an .mp4 (up to 60 seconds of it) or a .gif (up to 15).
     json
@@ -67,9 +76,12 @@ def play(
     from handrail.training.cores import use_one_core
 
     use_one_core()
+    from handrail.cli.asking import Person
     from handrail.cli.terminal import print_play, to_json
     from handrail.policies import load_policy
     from handrail.rollouts import play as playing
+    from handrail.rollouts.advice import Advice, from_function, threshold_for
+    from handrail.rollouts.environments import import_named
     from handrail.rollouts.play_summary import PlaySummary
     from handrail.rollouts.signals import Signal
     from handrail.rollouts.stages import environment_stage, world_stage, world_to_play
@@ -83,9 +95,14 @@ def play(
         ("seconds", seconds, MAX_STEPS),
         ("episodes", episodes, MAX_STEPS),
         ("runs", runs, MAX_RUNS),
+        ("questions", questions, MAX_STEPS),
     ):
         if value is not None and not 0 < value <= most:
             raise HandrailError(f"--{name} must be above 0 and at most {most:,}, not {value}")
+    if advisor is None and (questions is not None or threshold is not None):
+        raise HandrailError("--questions and --threshold need an --advisor")
+    if threshold is not None and not 0 <= threshold < math.inf:
+        raise HandrailError(f"--threshold must be 0 or more, and finite, not {threshold}")
     if seed < 0:
         raise HandrailError(f"--seed must not be negative, as {seed} is")
     if seconds is None and episodes is None:
@@ -95,7 +112,7 @@ def play(
     with ExitStack() as cleanup:
         cleanup.enter_context(redirect_stdout(sys.stderr))  # An environment may print, and must not spoil the JSON.
         if env:
-            stage = environment_stage(env, runs, is_filmed=video is not None)
+            stage = environment_stage(env, runs, is_filmed=video is not None or advisor == "me")
         else:
             stage = world_stage(world_to_play(policy, world, parse_overrides(overrides)), runs)
         cleanup.enter_context(closing(stage.envs))
@@ -112,10 +129,18 @@ def play(
             film = cleanup.enter_context(Video(video))
             camera = (Camera if env else WorldCamera)(stage, film, agent.output)
         session = playing.Session(stage.envs, *signals, steps and max(steps, 1), episodes)
-        played = playing.play(agent, session, seed, agent.is_stochastic and not greedy, camera)
+        samples, advice = agent.is_stochastic and not greedy, None
+        if advisor is not None:
+            chooser = Person(stage, agent.output) if advisor == "me" else from_function(import_named(advisor))
+            level = threshold_for(agent, session, seed + 1, samples) if threshold is None else threshold
+            advice = Advice.above(level, agent, chooser, questions or _DEFAULT_QUESTIONS)
+        played = playing.play(agent, session, seed, samples, camera, advice)
 
     summary = PlaySummary(played, stage.step_seconds, signals[0].seen, signals[1].seen)
+    counts = advice and {"threshold": level, "asked": sum(advice.asked.values()), "overruled": advice.overruled}
     if json:
-        print(to_json(summary.to_json()))
+        print(to_json(summary.to_json() | ({"advice": counts} if counts else {})))
     else:
         print_play(summary, {"goal": goal, "collision": collision}, film.description if film else None)
+        if counts:
+            print("Advice: asked {asked:,} times, above {threshold:.4g}, and overruled {overruled:,}.".format(**counts))

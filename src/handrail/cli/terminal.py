@@ -16,6 +16,7 @@ from rich.text import Text
 
 from handrail.auditing import RunAudit
 from handrail.auditing.comparison import comparison_table, group_runs, overall
+from handrail.auditing.effects import Effect
 from handrail.measures.intervals import counted, short_number
 
 if TYPE_CHECKING:
@@ -116,6 +117,18 @@ def _timeline_table(timeline: pl.DataFrame) -> Table:
     for row in timeline.gather_every(every, offset=(len(timeline) - 1) % every).iter_rows(named=True):
         table.add_row(*("" if row[name] is None else _TIMELINE_COLUMNS[name][1](row[name]) for name in names))
     return table
+
+
+def print_effects(effects: Sequence[Effect]) -> None:
+    console, names = _console(), {"goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
+    for answer, stretches, _ in effects:
+        table = Table("", *names.values(), box=box.SIMPLE_HEAD, caption="95% intervals over this run's episodes.")
+        for when, stretch in stretches.items():
+            table.add_row(when.capitalize(), *(str(stretch.measures.get(name, "")) for name in names))
+        console.print(f"Step {answer.step:,}: {answer}", style="bold")
+        console.print(table)
+    if not effects:
+        console.print("Nobody stepped in, so there is nothing to compare.")
 
 
 def print_play(summary: "PlaySummary", keys: Mapping[str, str | None], video: str | None) -> None:

@@ -43,7 +43,8 @@ def train(
 
     use_one_core()
     from handrail.auditing import audit_run
-    from handrail.cli.terminal import print_audit, progress_bars
+    from handrail.auditing.effects import effects_of
+    from handrail.cli.terminal import print_audit, print_effects, progress_bars
     from handrail.runs import is_record, read_record
     from handrail.settings import parse_overrides
     from handrail.supervision.alerts import Alerts
@@ -62,4 +63,6 @@ def train(
         print(f"{out} holds no run to resume, so this is a new one.", file=sys.stderr)
     with progress_bars({out.name: 1}) as show:
         loop.train(config, out, resume, lambda fraction: show(out.name, fraction), Alerts(notify), script)
-    print_audit(audit_run(read_record(out)))
+    print_audit(audit_run(run := read_record(out)))
+    if effects := effects_of(run):
+        print_effects(effects)

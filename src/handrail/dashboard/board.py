@@ -44,7 +44,7 @@ class Slot:
 
 
 class Board:
-    def __init__(self, root: Path, alerts: Alerts) -> None:
+    def __init__(self, root: Path, alerts: Alerts | None) -> None:
         if not root.is_dir():
             raise HandrailError(f"{root} is not a folder" if root.exists() else f"{root} does not exist")
         self.root, self._alerts = root, alerts
@@ -63,7 +63,8 @@ class Board:
         self._is_closed = True
         self._scanner.join()
         self._readers.shutdown()
-        self._alerts.flush()
+        if self._alerts:
+            self._alerts.flush()
 
     def _keep_up(self) -> None:
         scan_due = 0.0
@@ -121,5 +122,5 @@ class Board:
             for finding in reading.audit.alarms:
                 if alarm := as_news(finding, reading.step, told):
                     told.append(alarm)
-                    if not is_history:
+                    if self._alerts and not is_history:
                         self._alerts.tell(name, alarm)

@@ -103,7 +103,7 @@ def application(board: Board, reels: Reels) -> Starlette:
 
 
 @contextmanager
-def serving(root: Path, host: str, port: int | None, env: str | None, alerts: Alerts) -> Iterator[str]:
+def serving(root: Path, host: str, port: int | None, env: str | None, alerts: Alerts | None) -> Iterator[str]:
     """Serves from another thread. Yields the address to open, with its token."""
     token = os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(24)
     if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):

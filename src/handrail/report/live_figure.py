@@ -15,7 +15,7 @@ from handrail.report.figure import Figure
 from handrail.report.panels import Panels
 from handrail.runs import Run
 
-_MOST_BINS, _EPISODES_IN_A_BIN, _OTHER_TAGS = 120, 20, 4
+_FEWEST_BINS, _MOST_BINS, _EPISODES_IN_A_BIN, _OTHER_TAGS = 10, 120, 20, 4
 _TITLES = {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
 
 
@@ -25,9 +25,10 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
     twin = next((effect.twin for effect in reversed(effects) if effect.twin is not None), None)
     runs = {"": run} if twin is None else {"untouched twin": replace(run, episodes=twin), "this run": run}
     marks = [effect.answer.step for effect in effects if steps[0] <= effect.answer.step <= steps[1]]
-    known = run.curve("reward").filter(in_range)
-    bins = np.clip(len(known) // _EPISODES_IN_A_BIN if run.is_episodic("reward") else len(known), 10, _MOST_BINS)
-    width = max(1, (min(steps[1], run.last_step) - steps[0]) // int(bins))
+    # Parallel worlds time out in waves, and a narrower bin would hold only the lucky or only the rest.
+    in_a_bin = max(_EPISODES_IN_A_BIN, audit.evidence.course.fair_sample * 2 // 3) if run.is_episodic("reward") else 1
+    bins = int(np.clip(len(run.curve("reward").filter(in_range)) // in_a_bin, _FEWEST_BINS, _MOST_BINS))
+    width = max(1, (min(steps[1], run.last_step) - steps[0]) // bins)
     curves = {name: _curves(each, in_range, width) for name, each in runs.items()}
 
     def draw(title: str, series: dict[str, pl.DataFrame], unit: str, scale: alt.Scale) -> None:
@@ -69,5 +70,6 @@ def _curves(run: Run, in_range: pl.Expr, width: int) -> dict[str, pl.DataFrame]:
 
 
 def _binned(curve: pl.DataFrame, width: int) -> pl.DataFrame:
-    bins = curve.group_by(bin=(pl.col("step") - 1) // width, maintain_order=True)
+    """Counted back from the end, so that the newest point is not a mean of one or two episodes."""
+    bins = curve.group_by(bin=(pl.col("step").max() - pl.col("step")) // width, maintain_order=True)
     return bins.agg(pl.col("step").max(), mean=pl.col("value").mean()).drop("bin")

@@ -50,8 +50,14 @@ class Session:
 
 
 def play(
-    policy: Policy, session: Session, seed: int, samples: bool, film: Callable[[Moment], None] | None = None
+    policy: Policy,
+    session: Session,
+    seed: int,
+    samples: bool,
+    film: Callable[[Moment], None] | None = None,
+    advice: Callable[..., np.ndarray] | None = None,
 ) -> list[Episode]:
+    """`advice` sees each step's observations, scores and actions, and which runs will act, and returns the actions."""
     envs, runs = session.envs, session.envs.num_envs
     check_fit(policy, envs.single_observation_space, envs.single_action_space)
     luck = np.random.default_rng([seed, 1]) if samples else None  # Not the environment's own stream.
@@ -64,6 +70,9 @@ def play(
 
     while is_playing.any():
         actions, scores, memory = policy.choose(observations, memory, envs.single_action_space, luck)
+        if advice:
+            first = getattr(envs.single_action_space, "start", 0)
+            actions = first + advice(observations, scores, actions - first, is_playing & ~is_restarting)
         observations, rewards, terminated, truncated, infos = envs.step(actions)
         memory = memory * ~is_restarting[:, None]
         is_filmed = is_playing[0]

@@ -99,3 +99,9 @@ def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
             else:
                 info[key] = values[copy] if isinstance(values, list) or np.ndim(values) else values
     return info
+
+
+def copy_of(observations: Any, copy: int) -> Any:
+    if isinstance(observations, dict):
+        return {key: values[copy] for key, values in observations.items()}
+    return observations[copy]

@@ -11,7 +11,7 @@ from handrail.runs.live import Controls
 
 _STATES = {"pause": "paused", "resume": "training", "stop": "stopped"}
 _USUAL_CURIOSITY, _MOST_CURIOSITY, _SOME_EPSILON = 0.02, 0.1, 0.1
-_BUDGET = "budget 0.1, budget-start 0.1"
+_BUDGET = "budget 0.1, budget-start 0.1, budget-rate 0.1"  # Quicker than usual, since part of the run is gone.
 
 
 def plan(orders: list[Order], controls: Controls, step: int, finding: Finding | None = None) -> list[Change]:

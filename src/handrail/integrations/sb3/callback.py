@@ -19,11 +19,11 @@ from handrail.integrations.sb3.description import describe_run
 from handrail.integrations.sb3.learner import SB3Learner
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
 from handrail.integrations.sb3.progress import Progress
-from handrail.integrations.sb3.raw import copy_of, observation_normaliser, raw_rewards
+from handrail.integrations.sb3.raw import observation_normaliser, raw_rewards
 from handrail.integrations.sb3.shaped_steps import detach_shaping
 from handrail.measures import decisiveness, q_variance
 from handrail.policies.sb3_policy import SB3Policy, statistics_of, why_unmeasurable
-from handrail.rollouts.signals import SignalSource
+from handrail.rollouts.signals import SignalSource, copy_of
 from handrail.runs import Plan, Probes, RunWriter, is_record
 from handrail.runs.history import abandon_after
 from handrail.runs.probes import read_probes

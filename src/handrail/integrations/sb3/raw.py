@@ -15,9 +15,3 @@ def observation_normaliser(model: Any) -> Any:
 def raw_rewards(model: Any, rewards: np.ndarray) -> np.ndarray:
     normaliser = model.get_vec_normalize_env()
     return rewards if normaliser is None else normaliser.old_reward
-
-
-def copy_of(observations: Any, copy: int) -> Any:
-    if isinstance(observations, dict):
-        return {key: values[copy] for key, values in observations.items()}
-    return observations[copy]

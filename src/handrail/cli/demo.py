@@ -1,0 +1,60 @@
+"""`handrail demo`"""
+
+import sys
+from pathlib import Path
+from urllib.parse import urlencode
+
+from handrail.cli.options import Overrides
+
+
+def demo(
+    *,
+    out: Path = Path("runs/demo"),
+    seed: int = 0,
+    port: int | None = None,
+    by_hand: bool = False,
+    overrides: Overrides = (),
+) -> None:
+    """Watch an over-curious agent turn reckless, be treated, and be compared with its untouched twin.
+
+    Parameters
+    ----------
+    out
+        The folder for the run. Running the demonstration again resumes it.
+    seed
+        The same seed gives the same run.
+    port
+        For the dashboard.
+    by_hand
+        Pause at the finding, so that you can apply the remedy yourself.
+    """
+    from handrail.training.cores import use_one_core
+
+    use_one_core()
+    from handrail.auditing.effects import effects_of
+    from handrail.cli.terminal import print_effects, progress_bars
+    from handrail.cli.watch import wait_for_interrupt
+    from handrail.dashboard.server import serving
+    from handrail.runs import read_record
+    from handrail.settings import merge, parse_overrides
+    from handrail.studies.study import load_study
+    from handrail.supervision.alerts import Alerts
+    from handrail.training.config import TrainConfig
+    from handrail.training.loop import train
+
+    changes = merge({"rules": {"recklessness": "pause"}} if by_hand else {}, parse_overrides(overrides))
+    (settings,) = load_study("rescue", overrides=changes).variants.values()
+    config, name = TrainConfig.from_table(settings.model_dump() | {"seed": seed}), f"over-curious-{seed}"
+    name += "-by-hand" * by_hand
+    out.mkdir(parents=True, exist_ok=True)
+    with serving(out, "127.0.0.1", port, None, None) as address:
+        print(
+            f"A young agent is judged from 60% of its training. Meanwhile, open\n{address}#{urlencode({'run': name})}",
+            flush=True,
+        )
+        with progress_bars({name: 1}) as show:
+            train(config, out / name, True, lambda fraction: show(name, fraction), Alerts())
+        print_effects(effects_of(read_record(out / name)))
+        if sys.stdin.isatty():
+            print("The dashboard stays up until Ctrl-C.")
+            wait_for_interrupt()
