@@ -3,10 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handrail import Finding, HandrailError
+from handrail.findings import Assessment
 from handrail.interventions.orders import KNOBS, Order, as_text, parse_orders
-from handrail.runs.journal import Alarm, Answer, Change
+from handrail.runs.journal import Answer, Change
 from handrail.runs.live import Controls
-from handrail.supervision.alerts import as_news
+from handrail.supervision.alerts import news
 from handrail.supervision.planning import plan, remedy
 from handrail.supervision.rules import check_rules, trigger_for
 
@@ -60,7 +61,7 @@ def test_an_order_survives_being_written_down(knob, value, is_factor):
         ("epsilon 0.1", "it has none"),
         ("resume", "already training"),
         ("twin method 0", "already so"),
-        ("remedy", "no warning"),
+        ("remedy", "no finding"),
         ("pause " * 100, "at most 500"),
     ],
 )
@@ -102,13 +103,17 @@ def test_the_most_particular_rule_wins():
         check_rules({"reckless": "pause"})
 
 
-def test_a_finding_is_news_once_unless_it_worsens_begins_anew_or_outlives_a_rollback():
-    told = [Alarm(step=100, kind="regression", severity="warning", message="")]
-    back = Answer(step=150, orders="rollback", by="a test", changes=[Change(what="step", old=150, new=0)])
+def test_a_warning_is_told_once_and_again_when_it_worsens_ends_or_outlives_a_rollback():
+    journal = []
 
-    def is_news(severity, began, journal):
-        return as_news(Finding("regression", severity, "", step=began), 200, journal) is not None
+    def told(severity, checked=("regression",)):
+        findings = [Finding("regression", severity, "", step=len(journal))] if severity else []
+        alarms = [alarm for alarm, _ in news(Assessment(findings, list(checked)), 100, journal)]
+        journal.extend(alarms)
+        return "".join(alarm.severity for alarm in alarms)
 
-    assert not is_news("warning", 90, told)
-    assert not is_news("info", 90, [])
-    assert is_news("critical", 90, told) and is_news("warning", 120, told) and is_news("warning", 90, [*told, back])
+    seen = ["info", "warning", "warning", "critical", "warning", "info", None, None, "warning"]
+    assert list(map(told, seen)) == ["", "warning", "", "critical", "", "", "clear", "", "warning"]
+    assert not told(None, checked=())  # Not being able to tell is no all-clear.
+    journal.append(Answer(step=150, orders="rollback", by="a test", changes=[Change(what="step", old=150, new=0)]))
+    assert told("warning")

@@ -54,7 +54,7 @@ def _effect(run: Run, answer: Answer, until: int) -> Effect:
     steps = history["step"].tail(_SPAN_EPISODES + 1)
     span = max(round(answer.step * _SPAN_SHARE), answer.step - steps[0] if len(steps) > _SPAN_EPISODES else answer.step)
 
-    folder = _within(run.path, fork and fork.new)
+    folder = _within(run.path, fork.new if fork else None)
     twin = read_rows(folder, "episodes") if folder and is_record(folder) else None
     end = min(until, run.last_step, twin["step"][-1]) if twin is not None and len(twin) else min(until, run.last_step)
     after = max(start, end - span), max(start, end)

@@ -26,7 +26,7 @@ def recent_means(run: Run) -> dict[str, float]:
     means = {signal: float(each.mean()) for signal, each in values.items() if len(each)}
     counts = [means[signal] * len(values["goals"]) for signal in ("goals", "collisions") if signal in means]
     if has_gc_ratio(run) and len(counts) == 2 and any(counts):
-        means["gc_ratio"] = float(gc_ratio(*counts))
+        means["gc_ratio"] = float(gc_ratio(counts[0], counts[1]))
     return means
 
 

@@ -12,7 +12,7 @@ from handrail.dashboard.readings import Reading, read, stamp_of, state_of
 from handrail.errors import HandrailError, first_line
 from handrail.importers.discovery import Source, find_sources
 from handrail.runs.journal import Entry
-from handrail.supervision.alerts import Alerts, as_news
+from handrail.supervision.alerts import Alerts, news
 
 _SCAN_SECONDS, _FOCUS_SECONDS = 0.3, 5
 _READERS = 2  # So that one huge run does not hold up the rest.
@@ -119,8 +119,7 @@ class Board:
     def _tell(self, slot: Slot, is_history: bool) -> None:
         for name, reading in slot.readings.items():
             told = slot.told.setdefault(name, [])
-            for finding in reading.audit.alarms:
-                if alarm := as_news(finding, reading.step, told):
-                    told.append(alarm)
-                    if self._alerts and not is_history:
-                        self._alerts.tell(name, alarm)
+            for alarm, _ in news(reading.audit.assessment, reading.step, told):
+                told.append(alarm)
+                if self._alerts and not is_history:
+                    self._alerts.tell(name, alarm)

@@ -136,7 +136,8 @@ def _listen(host: str, port: int | None) -> socket.socket:
     except (OSError, OverflowError) as error:
         if port is None:
             return _listen(host, 0)
-        cause = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        number = getattr(error, "errno", None) or 0
+        cause = os.strerror(number) if number > 0 else error
         raise HandrailError(f"cannot listen on {host}, port {port} ({cause}): choose another with --port") from None
 
 

@@ -52,11 +52,10 @@ class Row:
 
 
 def overview(board: Board) -> dict[str, Any]:
-    rows = [
-        Row(name, slot, reading)
-        for slot in board.slots.values()
-        for name, reading in (slot.readings or {slot.source.name: None}).items()
-    ]
+    rows = []
+    for slot in board.slots.values():
+        read = [Row(name, slot, reading) for name, reading in slot.readings.items()]
+        rows += read or [Row(slot.source.name, slot, None)]
     rows.sort(key=lambda row: (_URGENCY.index(row.standing), not row.slot.is_live, row.name))
     urgent = sum(row.needs_attention for row in rows)
     html = template("overview.html", __package__).render(rows=rows, urgent=urgent, problem=board.problem)

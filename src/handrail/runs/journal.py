@@ -18,11 +18,11 @@ class _Entry(BaseModel):
 
 
 class Alarm(_Entry):
-    """A warning or worse, when it was first seen."""
+    """A warning or worse, when it was first seen; or its end."""
 
     type: Literal["finding"] = "finding"
     kind: str
-    severity: Literal["warning", "critical"]
+    severity: Literal["warning", "critical", "clear"]
     message: str
     next_step: str = ""
 

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from handrail.errors import HandrailError, first_line
-from handrail.findings import Finding, rank
+from handrail.findings import Assessment, Finding, Severity, rank
 from handrail.rollouts.environments import import_named
 from handrail.runs.journal import Alarm, Answer, Entry
 
@@ -47,20 +47,22 @@ class Alerts:
             print(f"Handrail: a notice could not be delivered ({first_line(error)}).", file=sys.stderr)
 
 
-def as_news(finding: Finding, step: int, journal: list[Entry]) -> Alarm | None:
-    """A finding is told once. It is news again if it is graver, has begun anew, or comes back after a rollback."""
-    if finding.severity == "info":
-        return None
-    for entry in reversed(journal):
-        if isinstance(entry, Answer) and entry.changed("step"):
-            break
-        if isinstance(entry, Alarm) and entry.kind == finding.kind and _covers(entry, finding):
-            return None
-    return Alarm(step=step, **{name: getattr(finding, name) for name in ("kind", "severity", "message", "next_step")})
-
-
-def _covers(told: Alarm, finding: Finding) -> bool:
-    return told.step >= (finding.step or 0) and rank(told.severity) >= rank(finding.severity)
+def news(assessment: Assessment, step: int, journal: list[Entry]) -> list[tuple[Alarm, Finding | None]]:
+    """A warning is told once, again if it grows graver, and when no trace of it is left. A rollback starts afresh."""
+    told: dict[str, Severity] = {}
+    for entry in journal:
+        if isinstance(entry, Alarm):
+            told[entry.kind] = "info" if entry.severity == "clear" else entry.severity
+        elif entry.changed("step"):
+            told.clear()
+    items: list[tuple[Alarm, Finding | None]] = []
+    for finding in assessment.findings:
+        if rank(finding.severity) > rank(told.get(finding.kind, "info")):
+            told[finding.kind] = finding.severity
+            items.append((Alarm.model_validate(vars(finding) | {"step": step}), finding))
+    absent = set(assessment.checked) - {finding.kind for finding in assessment.findings}
+    over = [kind for kind, severity in told.items() if kind in absent and severity != "info"]
+    return items + [(Alarm(step=step, kind=kind, severity="clear", message="It is over."), None) for kind in over]
 
 
 def _as_function(listener: Listener) -> Callable[[dict[str, Any]], Any] | None:

@@ -19,7 +19,7 @@ def plan(orders: list[Order], controls: Controls, step: int, finding: Finding | 
     by_verb = {order.verb: order for order in orders}
     if by_verb.pop("remedy", None):
         if finding is None:
-            raise HandrailError("there is no warning to remedy")
+            raise HandrailError("there is no finding to remedy")
         if not (cure := remedy(finding, controls, step)):
             raise HandrailError(f"no remedy for {finding.kind} would change this run")
         by_verb = {order.verb: order for order in cure} | by_verb

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from handrail.auditing import RunAudit, audit_again
 from handrail.errors import HandrailError, first_line
-from handrail.findings import Finding
+from handrail.findings import Assessment, Finding
 from handrail.interventions.orders import parse_orders
 from handrail.runs import read_record
 from handrail.runs.files import write_arrays
 from handrail.runs.journal import Answer, Change, Entry, append_entry, applied, read_journal
 from handrail.runs.live import Controls, Request, latest_policy_path, waiting_requests, write_controls
-from handrail.supervision.alerts import Alerts, as_news
+from handrail.supervision.alerts import Alerts, news
 from handrail.supervision.learner import Learner
 from handrail.supervision.pace import Pace
 from handrail.supervision.planning import plan
@@ -66,7 +66,7 @@ class Supervisor:
     def close(self) -> None:
         """At its end a run is no longer too young to judge, so whoever has been listening gets a last word."""
         if self.state != "stopped" and self._alerts and (self._alerts.listener or self._audit):
-            self._announce(self._findings("finished"))
+            self._announce(self._assess("finished"))
         if self._alerts:
             self._alerts.flush()
 
@@ -88,7 +88,7 @@ class Supervisor:
 
     def _check(self) -> None:
         gravest: dict[str, Finding] = {}  # A rule acts once at a time, or one remedy might undo another.
-        for finding in self._announce(self._findings("running")):
+        for finding in self._announce(self._assess()):
             if trigger := trigger_for(finding, self._rules):
                 gravest.setdefault(trigger, finding)
         for trigger, finding in gravest.items():
@@ -98,23 +98,21 @@ class Supervisor:
             elif self._consider(request, finding).changed("step") or self.state == "stopped":
                 return  # The other findings were of a history that is over.
 
-    def _findings(self, status: str) -> list[Finding]:
+    def _assess(self, status: str = "running") -> Assessment:
         try:
             self._audit = audit_again(replace(read_record(self._record), status=status), self._audit)
         except Exception as error:  # No fault in a check is worth a training run.
             if not self._has_complained:
                 print(f"Handrail: a check failed ({first_line(error)}). Training goes on.", file=sys.stderr)
             self._has_complained = True
-            return []
-        return self._audit.alarms
+            return Assessment()
+        return self._audit.assessment
 
-    def _announce(self, findings: list[Finding]) -> list[Finding]:
-        news = []
-        for finding in findings:
-            if alarm := as_news(finding, self._learner.step, self._journal):
-                self._note(alarm)
-                news.append(finding)
-        return news
+    def _announce(self, assessment: Assessment) -> list[Finding]:
+        items = news(assessment, self._learner.step, self._journal)
+        for alarm, _ in items:
+            self._note(alarm)
+        return [finding for _, finding in items if finding]
 
     def _take_requests(self) -> None:
         for request in waiting_requests(self._record):
@@ -127,7 +125,7 @@ class Supervisor:
         try:
             orders = parse_orders(request.orders)
             if finding is None and any(order.verb == "remedy" for order in orders):
-                finding = next(iter(self._findings("running")), None)
+                finding = next(iter(self._assess().findings), None)
             changes = plan(orders, self._controls(), self._learner.step, finding)
         except HandrailError as error:
             self._note(answer := self._answer(request, refusal=str(error)))
