@@ -12,6 +12,9 @@ from handrail.studies.workers import Job, run_jobs
 def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal):
     out = tmp_path / "out"
     command = ["study", "cliff-maze", "--out", out, "--seeds", 2, *as_flags({**TINY_RUN, "episodes": 120})]
+    for part in ("adaptive", "expo*"):
+        assert handrail_cli(*command, "--only", part)[0] == 0
+        assert len(json.loads((out / "results.json").read_text())["variants"]) == 1
     code, printed, _ = handrail_cli(*command)
     assert code == 0
     assert str(out / "report.html") in printed

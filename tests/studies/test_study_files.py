@@ -10,7 +10,17 @@ CLAIM = '[[claims]]\ntext = "x"\nabove = 0\n'
 
 @pytest.mark.parametrize("name", built_in_studies())
 def test_built_in_studies_are_valid(name):
-    assert len(load_study(name).variants) > 1
+    assert load_study(name).claims
+
+
+def test_a_part_of_a_study_keeps_the_claims_that_it_can_decide():
+    part = load_study("interventions").only(("hallway-[03]",))
+    assert list(part.variants) == ["hallway-0", "hallway-3"]
+    texts = [claim.text for claim in part.claims]
+    assert "Methods 1 to 4 reduce collisions in Hallway" in texts
+    assert not any("PushBlock" in text or "budget" in text for text in texts)
+    with pytest.raises(HandrailError, match="nearest is 'hallway-3'"):
+        part.only(("halway-3",))
 
 
 def test_the_maze_study_has_the_papers_settings(tmp_path):

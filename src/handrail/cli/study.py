@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from handrail.cli.options import FiguresFolder, Overrides
+from handrail.cli.options import FiguresFolder, Overrides, Repeated
 
 
 def study(
@@ -12,6 +12,7 @@ def study(
     out: Path | None = None,
     size: str | None = None,
     seeds: int | None = None,
+    only: Repeated = (),
     overrides: Overrides = (),
     workers: int | None = None,
     figures: FiguresFolder = None,
@@ -29,6 +30,8 @@ def study(
         One of the study's other sizes, such as quick.
     seeds
         Trials for each variant. The default is the study's own.
+    only
+        Run and report only this variant, or those that match a pattern such as 'hallway-*'. Repeat it for more.
     workers
         Trials to train at once. The default is one for each core.
     """
@@ -44,6 +47,7 @@ def study(
     if workers is not None and workers < 1:
         raise HandrailError(f"--workers must be at least 1, not {workers}")
     plan = load_study(name, seeds, parse_overrides(overrides), size)
+    plan = plan.only(only) if only else plan
     out = out or Path("runs", plan.name)
     done: dict[str, dict[int, float]] = {variant: {} for variant in plan.variants}
     with progress_bars(dict.fromkeys(plan.variants, plan.seeds)) as show:

@@ -11,7 +11,7 @@ from handrail.findings import Finding
 from handrail.interventions.orders import KNOBS, as_text
 from handrail.report.document import template
 from handrail.report.figure import Figure
-from handrail.report.live_figure import live_figure
+from handrail.report.live_figure import TITLES, live_figure
 from handrail.runs.journal import read_journal
 from handrail.runs.live import Controls, read_controls
 from handrail.supervision.planning import remedy
@@ -91,6 +91,7 @@ def run_view(name: str, slot: Slot, reels: Reels, steps: tuple[int, int]) -> dic
         findings=[
             (each, controls and _remedy(each, controls, reading.step), treated_at(each)) for each in audit.findings
         ],
+        columns={signal: title for signal, title in TITLES.items() if signal in {"reward", *reading.means}},
         journal=list(enumerate(journal))[::-1][:_SHOWN_ENTRIES],
         reel=reels.wanted(audit.run, slot.is_live),
     )

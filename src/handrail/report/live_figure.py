@@ -16,7 +16,7 @@ from handrail.report.panels import Panels
 from handrail.runs import Run
 
 _FEWEST_BINS, _MOST_BINS, _EPISODES_IN_A_BIN, _OTHER_TAGS = 10, 120, 20, 4
-_TITLES = {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
+TITLES = {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
 
 
 def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, int]) -> Figure | None:
@@ -36,7 +36,7 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
             colours = list(runs)[::-1] if len(series) > 1 else None
             panels.lines(title, series, unit, "step", points=longest < 30, colours=colours, marks=marks, scale=scale)
 
-    for signal, title in _TITLES.items():
+    for signal, title in TITLES.items():
         series = {name: each[signal] for name, each in curves.items() if signal in each}
         if signal == "gc_ratio":
             draw(title, series, "Goals / (goals + collisions)", alt.Scale(domain=[0, 1]))

@@ -69,7 +69,7 @@ def check_names(
     what: str, patterns: Iterable[str], wanted: Collection[str], measures: Mapping[str, Collection[str]]
 ) -> None:
     for pattern in patterns:
-        if not (variants := _matching(pattern, measures)):
+        if not (variants := matching(pattern, measures)):
             raise HandrailError(f"{what} names the variant {pattern!r}; the nearest is {nearest(pattern, measures)!r}")
         for variant, measure in product(variants, wanted):
             if measure not in measures[variant]:
@@ -77,7 +77,7 @@ def check_names(
                 raise HandrailError(f"{what} names the measure {measure!r}; the nearest is {meant!r}")
 
 
-def _matching(variants: Variants, names: Iterable[str]) -> list[str]:
+def matching(variants: Variants, names: Iterable[str]) -> list[str]:
     return [name for name in names if any(fnmatchcase(name, pattern) for pattern in as_patterns(variants))]
 
 
@@ -97,7 +97,7 @@ def summarise(measure: str, values: np.ndarray) -> Interval:
 def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
     samples = [
-        np.concatenate([np.empty(0), *(per_seed[name][claim.measure] for name in _matching(variants, per_seed))])
+        np.concatenate([np.empty(0), *(per_seed[name][claim.measure] for name in matching(variants, per_seed))])
         for variants in claim.subjects
     ]
     if claim.minus or claim.over:

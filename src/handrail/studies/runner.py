@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 
 from handrail.errors import HandrailError
@@ -48,10 +49,10 @@ def _merged_variants(study: Study, out: Path) -> dict[str, object]:
         require_empty(out)
         return dict(wanted)
     try:
-        stored = json.loads((out / STUDY_FILE).read_bytes())["variants"]
+        stored_name, stored = itemgetter("name", "variants")(json.loads((out / STUDY_FILE).read_bytes()))
     except (ValueError, KeyError, TypeError):
         raise HandrailError(f"{out / STUDY_FILE} is damaged, or is not Handrail's: choose another folder") from None
-    if stored.keys().isdisjoint(wanted):
+    if stored_name != study.name and stored.keys().isdisjoint(wanted):
         raise HandrailError(f"{out} holds a different study (of {', '.join(stored)}): choose another folder")
     for name in wanted:
         if changes := differences(stored.get(name, {}), wanted[name]):

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from pydantic import Field, field_validator
 
 from handrail.errors import HandrailError, nearest
 from handrail.settings import Settings, merge, named, read_toml
-from handrail.studies.claims import Claim, check_names
+from handrail.studies.claims import Claim, check_names, matching
 from handrail.studies.measures import Measure, measures_for
 from handrail.studies.playing import PlaySettings
 from handrail.training.config import TrainConfig, resolve_config
@@ -69,6 +69,16 @@ class Study:
 
     def measures(self, variant: str) -> dict[str, Measure]:
         return measures_for(self.variants[variant], self.play)
+
+    def only(self, patterns: tuple[str, ...]) -> Self:
+        """The variants that match, and the claims that they can be set against."""
+        check_names("--only", patterns, [], dict.fromkeys(self.variants, ()))
+        kept = matching(patterns, self.variants)
+        return replace(
+            self,
+            variants={name: self.variants[name] for name in kept},
+            claims=tuple(claim for claim in self.claims if all(matching(each, kept) for each in claim.subjects)),
+        )
 
     def trials(self, out: Path) -> list[Trial]:
         return [

@@ -31,7 +31,8 @@ class LiveChart {
         panel.layer[0].params = [{ name: `brush${index}`, select: { type: "interval", encodings: ["x"] } }];
       });
       const fresh = document.createElement("div");
-      const { view } = await vegaEmbed(fresh, { ...spec, datasets: { table: rows } }, { actions: false, renderer: "svg" });
+      const datasets = { ...spec.datasets, table: rows };
+      const { view } = await vegaEmbed(fresh, { ...spec, datasets }, { actions: false, renderer: "svg" });
       this.#replace(holder, fresh, view, { holder, layout, content, panels: spec.concat.length });
     }
     const steps = rows.map((row) => row.step);

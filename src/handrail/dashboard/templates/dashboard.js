@@ -21,7 +21,7 @@ function zoomTo(from, to) {
   location.hash = new URLSearchParams([["run", place().get("run")], ...range]);
 }
 
-// Only a run's page has charts, so the list of runs does not wait for their library.
+// The charts' library takes seconds to arrive. The list of runs does not wait, and fetches it for the next page.
 function loadCharting() {
   return (charting ??= new Promise((resolve, reject) => {
     const script = Object.assign(document.createElement("script"), { nonce: NONCE, onload: resolve });
@@ -50,6 +50,7 @@ async function refresh() {
   showHint();
   for (const holder of view.querySelectorAll("[data-clip]")) updateClip(holder);
   if (form) await loadCharting().then(() => chart.show(document.getElementById("course"), figure, zoom));
+  else loadCharting().catch(() => {});
   return "";
 }
 

@@ -1,0 +1,69 @@
+"""The dashboard in Chromium, on 100 runs, one of them a million episodes long. Auditing them is the yardstick."""
+
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from audit_episodes import write_record
+from footprint import measure
+from playwright.sync_api import sync_playwright
+
+from handrail.runs import Header, RunWriter
+
+ROUNDS, UPDATES = 3, 7
+
+
+def seconds_until(page, selector, began):
+    page.wait_for_selector(selector)
+    return time.perf_counter() - began
+
+
+def visit(browser, folder):
+    """Yields what was waited for, and for how long. The page is opened the moment that its address is printed."""
+    command = [sys.executable, "-m", "handrail", "watch", folder, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        page, address = browser.new_page(), next(line.strip() for line in server.stdout if line.startswith("http"))
+        began = time.perf_counter()
+        page.goto(address)
+        yield "the list of runs, from a new server", seconds_until(page, "#runs", began)
+        yield "every verdict in it", seconds_until(page, "#summary:not(:has-text('to be checked'))", began)
+        page.close()
+
+        page, began = browser.new_page(), time.perf_counter()
+        page.goto(address)
+        yield "the list with its verdicts, after that", seconds_until(page, "#runs", began)
+        began = time.perf_counter()
+        page.get_by_role("link", name="longest").click()
+        yield "the charts of the longest run", seconds_until(page, ".chart svg", began)
+
+        with RunWriter(live := Path(folder, "live"), Header(source="gymnasium")) as record:
+            page.goto(f"{address}#run=live")
+            for update in range(UPDATES + 1):
+                step, began = 111_111 * (update + 1), time.perf_counter()
+                record.add_episodes({"step": [step], "reward": [1.0], "length": [9], "phase": ["training"]})
+                delay = seconds_until(page, f"#top:has-text('{step:,}')", began)
+                if update:
+                    yield "a new episode on a run's page", delay
+                time.sleep(0.37 * update)  # Out of step with the polling.
+        page.close()
+        server.terminate()
+    shutil.rmtree(live)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        write_record(Path(folder, "longest"), 1_000_000)
+        for number in range(99):
+            write_record(Path(folder, f"run-{number}"), 2000)
+        measure("-m", "handrail", "audit", folder)
+        browser, waits = playwright.chromium.launch(executable_path=shutil.which("chromium")), defaultdict(list)
+        for _ in range(ROUNDS):
+            for what, seconds in visit(browser, folder):
+                waits[what].append(seconds)
+    for what, times in waits.items():
+        print(f"{what:<44}{statistics.median(times):>6.2f} s ({min(times):.2f} to {max(times):.2f})")
