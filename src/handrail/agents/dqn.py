@@ -1,206 +1,57 @@
-"""DQN, with the world, the replay and the update compiled into one loop."""
+"""Deep Q-learning, with one head or an ensemble of them."""
 
-import math
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optax
 
-from handrail.agents.gait import Gait, empty_gait, follow
-from handrail.agents.network import Network, clipped_adam, forward, initial_network
-from handrail.agents.replay import Transition, empty_replay, sample, store
+from handrail.agents.network import Network, forward, initial_network, pick
+from handrail.agents.off_policy import OffPolicy
+from handrail.agents.replay import Transition
 from handrail.agents.settings import DQNSettings
-from handrail.agents.tally import Tally, count_step, empty_tally
-from handrail.exploration import Schedule, ScheduleState
-from handrail.worlds.compilation import compiled
-from handrail.worlds.world import World
+from handrail.policies.mlp import describe_q_network
 
-CHUNK_STEPS = 2048
-"""The most steps in one call of `advance`. Results do not depend on it."""
+_KEPT_BITS = 2  # A head learns from three transitions in four.
 
 
-class Learner(NamedTuple):
-    online: Network
-    target: Network
-    adam: Any
-    learning_rate: jax.Array
-    replay: jax.Array
+class DQN(OffPolicy[DQNSettings]):
+    def initial_weights(self, key: jax.Array, inputs: int, actions: int) -> Network:
+        return initial_network(key, (inputs, *self.settings.hidden, self.settings.heads * actions))
 
+    def consider(self, online: Network, observation: jax.Array, luck: jax.Array) -> tuple[jax.Array, jax.Array]:
+        q_values = forward(online, observation).reshape(self.settings.heads, -1).mean(axis=0)
+        return q_values, jnp.argmax(q_values)
 
-class DQNState(NamedTuple):
-    """Everything that the next step depends on: restoring it continues a run bit for bit."""
+    def loss(self, online: Network, target: Network, batch: Transition) -> jax.Array:
+        return td_loss(online, target, batch, self.settings)
 
-    learner: Learner
-    world: Any
-    tally: Tally
-    schedule: ScheduleState
-    key: jax.Array
-    step: jax.Array
-    gait: Gait
-
-
-class Episodes(NamedTuple):
-    """The episodes that ended in a chunk, in the first rows."""
-
-    step: jax.Array
-    epsilon: jax.Array
-    tally: Tally
-    gait: Gait
-    notes: dict[str, jax.Array]
-
-
-class Chunk(NamedTuple):
-    episodes: Episodes
-    episode_count: jax.Array
-    mean_loss: jax.Array
-
-
-class Luck(NamedTuple):
-    """The random numbers of one step."""
-
-    explore: jax.Array
-    action: jax.Array
-    replay_bits: jax.Array
-    step_key: jax.Array
-    reset_key: jax.Array
-
-
-class DQN(eqx.Module):
-    world: World
-    settings: DQNSettings = eqx.field(static=True)
-    schedule: Schedule = eqx.field(static=True)
-
-    @jax.jit
-    def initial_state(self, seed: jax.Array) -> DQNState:
-        network_key, world_key, key = jax.random.split(jax.random.PRNGKey(seed), 3)
-        inputs, actions = math.prod(self.world.observation_shape), len(self.world.action_names)
-        online = initial_network(network_key, (inputs, *self.settings.hidden, actions))
-        learner = Learner(
-            online=online,
-            target=online,
-            adam=self._optimiser.init(online),
-            learning_rate=jnp.float32(self.settings.learning_rate),
-            replay=empty_replay(self.settings.replay_size, inputs),
-        )
-        world = self.world.reset(world_key)
-        return DQNState(
-            learner, world, empty_tally(actions), self.schedule.initial(jnp), key, jnp.int32(0), empty_gait()
-        )
-
-    @compiled(lambda agent: max(agent.settings.hidden, default=0), donate_argnames="state")
-    def advance(
-        self, state: DQNState, until_step: int, until_episode: int, total_steps: int, total_episodes: int
-    ) -> tuple[DQNState, Chunk]:
-        """Train until either count is reached, or for a chunk. The totals measure progress."""
-        first_step, first_episode = state.step, state.schedule.episodes
-        last_step = jnp.minimum(until_step, first_step + CHUNK_STEPS)
-        # Drawn by step number, so it makes no difference where chunks begin; and drawn at once,
-        # because the generator costs more than the update when it runs a few numbers at a time.
-        luck = jax.vmap(self._draw_luck, (None, 0))(state.key, first_step + jnp.arange(CHUNK_STEPS))
-
-        def episode_goes_on(carry: tuple[DQNState, jax.Array, jax.Array]) -> jax.Array:
-            state, ended, _ = carry
-            return ~ended & (state.step < last_step)
-
-        def take_step(carry: tuple[DQNState, jax.Array, jax.Array]) -> Any:
-            state, _, total_loss = carry
-            state, ended, loss = self._step(state, _row(luck, state.step - first_step))
-            return state, ended, total_loss + loss
-
-        def chunk_goes_on(carry: tuple[DQNState, Episodes, jax.Array]) -> jax.Array:
-            state = carry[0]
-            return (state.step < last_step) & (state.schedule.episodes < until_episode)
-
-        def play_episode(carry: tuple[DQNState, Episodes, jax.Array]) -> Any:
-            state, log, total_loss = carry
-            state, ended, total_loss = jax.lax.while_loop(
-                episode_goes_on, take_step, (state, jnp.bool_(False), total_loss)
-            )
-            row = state.schedule.episodes - first_episode
-            log = jax.tree.map(lambda rows, value: rows.at[row].set(value), log, self._log_row(state))
-
-            progress = jnp.maximum(state.step / total_steps, (state.schedule.episodes + 1) / total_episodes)
-            restarted = (
-                self.world.restart(state.world, luck.reset_key[state.step - first_step - 1]),
-                empty_tally(len(self.world.action_names)),
-                self.schedule.advance(state.schedule, state.tally.reward, progress, jnp),
-                empty_gait(),
-            )
-            world, tally, schedule, gait = jax.tree.map(
-                partial(jnp.where, ended), restarted, (state.world, state.tally, state.schedule, state.gait)
-            )
-            return state._replace(world=world, tally=tally, schedule=schedule, gait=gait), log, total_loss
-
-        log = jax.tree.map(lambda value: jnp.zeros((CHUNK_STEPS, *value.shape), value.dtype), self._log_row(state))
-        state, log, total_loss = jax.lax.while_loop(chunk_goes_on, play_episode, (state, log, jnp.float32(0)))
-        return state, Chunk(log, state.schedule.episodes - first_episode, total_loss / (state.step - first_step))
-
-    def _step(self, state: DQNState, luck: Luck) -> tuple[DQNState, jax.Array, jax.Array]:
-        observation = self.world.observe(state.world).ravel()
-        greedy = jnp.argmax(forward(state.learner.online, observation))
-        action = jnp.where(luck.explore < state.schedule.epsilon, luck.action, greedy)
-        world, outcome = self.world.step(state.world, action, luck.step_key)
-        tally = count_step(state.tally, action, self.world.in_region(state.world), outcome)
-
-        # A timeout is not stored as an ending: the value beyond it still counts.
-        seen = Transition(observation, action, outcome.reward, outcome.terminated, self.world.observe(world))
-        learner = state.learner._replace(replay=store(state.learner.replay, state.step, seen))
-        step = state.step + 1
-        learner, loss = self._learn(learner, step, luck.replay_bits)
-        gait = follow(state.gait, action, self.world.pose(world))
-        state = state._replace(learner=learner, world=world, tally=tally, step=step, gait=gait)
-        return state, outcome.terminated | outcome.truncated, loss
-
-    def _learn(self, learner: Learner, step: jax.Array, random_bits: jax.Array) -> tuple[Learner, jax.Array]:
-        batch = sample(learner.replay, step, random_bits)
-        loss, gradient = jax.value_and_grad(td_loss)(learner.online, learner.target, batch, self.settings)
-        # Masking the warm-up costs less than branching around the update on every step.
-        started = step > self.settings.learning_starts
-        gradient = jax.tree.map(lambda part: part * started, gradient)
-        direction, adam = self._optimiser.update(gradient, learner.adam)
-        adam = optax.tree.set(adam, count=jnp.maximum(step - self.settings.learning_starts, 0))
-        online = jax.tree.map(lambda old, move: old - learner.learning_rate * move, learner.online, direction)
-        target = jax.lax.cond(step % self.settings.target_every == 0, lambda: online, lambda: learner.target)
-        return learner._replace(online=online, target=target, adam=adam), loss
-
-    def _log_row(self, state: DQNState) -> Episodes:
-        notes = self.world.episode_notes(state.world)
-        return Episodes(state.step, state.schedule.epsilon, state.tally, state.gait, notes)
-
-    def _draw_luck(self, key: jax.Array, step: jax.Array) -> Luck:
-        explore_key, replay_key, step_key, reset_key = jax.random.split(jax.random.fold_in(key, step), 4)
-        explore, choice = jax.random.uniform(explore_key, (2,))
-        action = (choice * len(self.world.action_names)).astype(jnp.int32)
-        replay_bits = jax.random.bits(replay_key, (self.settings.batch_size,))
-        return Luck(explore, action, replay_bits, step_key, reset_key)
-
-    @property
-    def _optimiser(self) -> optax.GradientTransformation:
-        return clipped_adam(self.settings.max_grad_norm)
+    def describe(self, online: Network) -> tuple[dict[str, Any], dict[str, Any]]:
+        weights, description = describe_q_network(online, self.world.observation_shape)
+        return weights, description | ({"heads": self.settings.heads} if self.settings.heads > 1 else {})
 
 
 def td_loss(online: Network, target: Network, batch: Transition, settings: DQNSettings) -> jax.Array:
-    """Mean Huber loss between Q(s, a) and r + discount * Q_target(s', a').
+    """Mean Huber loss between Q(s, a) and r + discount * Q_target(s', a'), for each head on its own.
 
     a' is the target network's best action, or the online network's in double DQN.
     """
-    q_next = forward(target, batch.next_observation)
+
+    def q_values(network: Network, observations: jax.Array) -> jax.Array:
+        values = forward(network, observations)
+        return values if settings.heads == 1 else values.reshape(len(values), settings.heads, -1).swapaxes(0, 1)
+
+    q_next = q_values(target, batch.next_observation)
     if settings.double:
-        value_next = _pick(q_next, jnp.argmax(forward(online, batch.next_observation), axis=1))
+        value_next = pick(q_next, jnp.argmax(q_values(online, batch.next_observation), axis=-1))
     else:
-        value_next = q_next.max(axis=1)
+        value_next = q_next.max(axis=-1)
     wanted = batch.reward + settings.discount * (1 - batch.terminated) * value_next
-    q_taken = _pick(forward(online, batch.observation), batch.action)
-    return optax.huber_loss(q_taken, jax.lax.stop_gradient(wanted)).mean()
+    losses = optax.huber_loss(pick(q_values(online, batch.observation), batch.action), jax.lax.stop_gradient(wanted))
+    return (losses if settings.heads == 1 else losses * _is_seen_by(settings.heads, batch)).mean()
 
 
-def _pick(q_values: jax.Array, actions: jax.Array) -> jax.Array:
-    # A mask rather than a gather, whose gradient would be a slow scatter.
-    return jnp.where(jnp.arange(q_values.shape[1]) == actions[:, None], q_values, 0).sum(axis=1)
-
-
-def _row(table: Luck, index: jax.Array) -> Luck:
-    return jax.tree.map(lambda column: jax.lax.dynamic_index_in_dim(column, index, keepdims=False), table)
+def _is_seen_by(heads: int, batch: Transition) -> jax.Array:
+    """The bootstrap of Osband et al. (2016), [heads, batch]. Drawn from the slot, it holds while a transition does."""
+    mixers = jax.random.bits(jax.random.PRNGKey(0), (heads, 1)) | 1
+    return (batch.slot + 1) * mixers >> (32 - _KEPT_BITS) > 0

@@ -43,3 +43,8 @@ def forward(network: Network, inputs: jax.Array) -> jax.Array:
     for layer in hidden:
         inputs = jax.nn.relu(inputs @ layer.weight + layer.bias)
     return inputs @ last.weight + last.bias
+
+
+def pick(q_values: jax.Array, actions: jax.Array) -> jax.Array:
+    # A mask rather than a gather, whose gradient would be a slow scatter.
+    return jnp.where(jnp.arange(q_values.shape[-1]) == actions[..., None], q_values, 0).sum(axis=-1)

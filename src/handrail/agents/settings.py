@@ -9,10 +9,10 @@ from handrail.settings import Settings
 LayerWidth = Annotated[int, Field(ge=1, le=8192)]
 
 
-class DQNSettings(Settings):
-    """Deep Q-learning (Mnih et al., 2015): a ReLU network, Huber loss, Adam, one update a step."""
+class OffPolicySettings(Settings):
+    """What DQN and SAC share: ReLU networks, Huber loss, Adam, one update a step."""
 
-    name: Literal["dqn"] = "dqn"
+    name: str
     hidden: tuple[LayerWidth, ...] = Field((64, 64), max_length=16, description="Widths of hidden layers.")
     learning_rate: float = Field(1e-3, ge=0)
     discount: float = Field(0.95, ge=0, lt=1)
@@ -21,7 +21,31 @@ class DQNSettings(Settings):
     learning_starts: int = Field(64, ge=0, lt=2**31, description="Steps before the first update.")
     target_every: int = Field(500, ge=1, lt=2**31, description="Steps between copies to the target network.")
     max_grad_norm: float | None = Field(None, gt=0, description="Clip the gradient to this length.")
+    rehearsal: float = Field(0, ge=0, lt=1, description="Share of each batch drawn from a store of rare transitions.")
+    rehearsal_size: int = Field(1024, ge=1, le=100_000, description="Transitions in that store.")
+    aim: Literal["anywhere", "untried", "harmless"] = Field(
+        "anywhere",
+        description="Where to explore: also untried actions in critical states; or, as Karino et al., seldom in those.",
+    )
+    aim_chance: float = Field(0.1, gt=0, le=1, description="Of taking an untried action, where there is one.")
+
+
+class DQNSettings(OffPolicySettings):
+    """Deep Q-learning (Mnih et al., 2015)."""
+
+    name: Literal["dqn"] = "dqn"
     double: bool = Field(False, description="Double DQN (van Hasselt et al., 2016).")
+    heads: int = Field(1, ge=1, le=64, description="An ensemble of last layers, whose mean chooses the action.")
+
+
+class SACSettings(OffPolicySettings):
+    """Discrete soft actor-critic (Christodoulou, 2019). It explores by sampling from its actor."""
+
+    name: Literal["sac"] = "sac"
+    temperature: float = Field(0.02, gt=0, description="The reward for each nat of entropy.")
+    target_entropy: float | None = Field(
+        None, gt=0, lt=1, description="Tune the temperature until entropy is this share of its maximum."
+    )
 
 
 class CuriositySettings(Settings):
@@ -75,5 +99,5 @@ class PPOSettings(Settings):
         return self.buffer_size // self.time_horizon
 
 
-AgentSettings = Annotated[DQNSettings | PPOSettings, Field(discriminator="name")]
-AGENTS: dict[str, type[Settings]] = {"dqn": DQNSettings, "ppo": PPOSettings}
+AgentSettings = Annotated[DQNSettings | SACSettings | PPOSettings, Field(discriminator="name")]
+AGENTS: dict[str, type[Settings]] = {"dqn": DQNSettings, "sac": SACSettings, "ppo": PPOSettings}

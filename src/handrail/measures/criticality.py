@@ -29,6 +29,17 @@ def decisiveness(probabilities: np.ndarray) -> np.ndarray:
     return 1 - entropy / np.log(max(probabilities.shape[-1], 2))
 
 
+def softmax(values: np.ndarray) -> np.ndarray:
+    with np.errstate(invalid="ignore"):
+        odds = np.exp(values - values.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def split_variance(q_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An ensemble's whole variance, [..., heads, actions], as the part between actions and the part between heads."""
+    return q_variance(q_values.mean(axis=-2)), q_values.var(axis=-2).mean(axis=-1)
+
+
 def evolution(criticality: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The paper's EC curve: mean and population variance over trials, [trials, checkpoints, ...] in."""
     return np.mean(criticality, axis=0), np.var(criticality, axis=0)

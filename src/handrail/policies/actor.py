@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from handrail.measures.criticality import softmax
 from handrail.policies.policy import Policy
 
 KIND = "actor"
@@ -40,9 +41,7 @@ class Actor(Policy):
                 cell = _sigmoid(keep) * cell + _sigmoid(admit) * np.tanh(candidate)
                 values = _sigmoid(emit) * np.tanh(cell)
                 memory = np.concatenate([values, cell], axis=1)
-            logits = self._linear("head", values).astype(np.float64)
-            odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-            return odds / odds.sum(axis=1, keepdims=True), memory
+            return softmax(self._linear("head", values).astype(np.float64)), memory
 
     def _linear(self, name: str, inputs: np.ndarray) -> np.ndarray:
         return inputs @ self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]

@@ -86,6 +86,8 @@ def _our_own(path: Path) -> Policy:
             return actor.Actor(weights, description)
         case mlp.KIND:
             return mlp.QNetwork(weights, description)
+        case mlp.ACTOR_CRITIC_KIND:
+            return mlp.ActorCritic(weights, description)
     raise HandrailError(f"{path} is not a checkpoint: those are in the run's checkpoints folder")
 
 

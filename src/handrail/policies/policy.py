@@ -58,12 +58,9 @@ class Policy(ABC):
     def choose(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
         """Actions in `space`: the best ones or, with `luck`, drawn from the policy's probabilities."""
         scores, memory = self._evaluate(self.fit(observations), memory)
-        actions = scores.argmax(axis=1)
-        if luck is not None:
-            if self.output != "probabilities":
-                raise HandrailError("a Q policy has no probabilities to sample from")
-            actions = (scores.cumsum(axis=1)[:, :-1] <= luck.random((len(scores), 1))).sum(axis=1)
-        return Choice(actions + getattr(space, "start", 0), scores, memory)
+        if luck is not None and self.output != "probabilities":
+            raise HandrailError("a Q policy has no probabilities to sample from")
+        return Choice(draw_actions(scores, luck) + getattr(space, "start", 0), scores, memory)
 
     @property
     def actions(self) -> str:
@@ -99,6 +96,13 @@ class Policy(ABC):
     @abstractmethod
     def _evaluate(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scores, and the memory after this step."""
+
+
+def draw_actions(chances: np.ndarray, luck: np.random.Generator | None) -> np.ndarray:
+    """Without luck, the likeliest."""
+    if luck is None:
+        return chances.argmax(axis=1)
+    return (chances.cumsum(axis=1)[:, :-1] <= luck.random((len(chances), 1))).sum(axis=1)
 
 
 def describe_actions(space: Any) -> str:

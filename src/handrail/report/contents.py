@@ -61,7 +61,7 @@ def study_report(result: StudyResult) -> Report:
     cards = _gravest_first(card for cards in by_variant.values() for card in cards)
     alarms = [card.finding.severity for card in cards if card.finding.severity != "info"]
     trials = [audit for audits in result.audits.values() for audit in audits]
-    needed = "unlearning" if result.trials_of("dqn") else "regression"
+    needed = "unlearning" if result.off_policy_trials else "regression"
     was_checked = any(needed in audit.assessment.checked for audit in trials)
     section = Section(
         name=study.name,

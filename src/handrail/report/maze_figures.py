@@ -22,7 +22,7 @@ _CLIFF, _GOAL = "#9aa1ad", "#2ea06e"
 def maze_trials(result: StudyResult) -> dict[str, Trials]:
     return {
         name: trials
-        for name, trials in result.trials_of("dqn").items()
+        for name, trials in result.off_policy_trials.items()
         if result.study.variants[name].world.name == "cliff-maze"
     }
 

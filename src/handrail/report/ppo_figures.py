@@ -20,7 +20,7 @@ _PANELS = {
 
 def ppo_figures(result: StudyResult) -> list[Figure]:
     by_world: dict[str, dict[str, Trials]] = {}
-    for name, trials in result.trials_of("ppo").items():
+    for name, trials in result.ppo_trials.items():
         by_world.setdefault(result.study.variants[name].world.name, {})[name] = trials
     return [_learning(world, variants) for world, variants in by_world.items()]
 

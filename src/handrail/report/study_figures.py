@@ -22,14 +22,14 @@ _BAND = "Means with 20-80 percentile bands over seeds."
 
 def study_figures(result: StudyResult) -> list[Figure]:
     criticality = [_evolution(label, variants) for label, variants in _by_probe_label(result).items()]
-    training = [_training(result)] if result.trials_of("dqn") else []
+    training = [_training(result)] if result.off_policy_trials else []
     of_dqn = [*map_figures(result), *criticality, *training, *gap_figures(result), *_by_length(result)]
     return [*([trade_off_figure(result)] if result.study.play else []), *of_dqn, *ppo_figures(result)]
 
 
 def _by_probe_label(result: StudyResult) -> dict[str, dict[str, Trials]]:
     groups: dict[str, dict[str, Trials]] = {}
-    for variant, trials in result.trials_of("dqn").items():
+    for variant, trials in result.off_policy_trials.items():
         for label in trials[0].evidence.q_values().probes.groups():
             groups.setdefault(label, {})[variant] = trials
     return groups
@@ -72,7 +72,7 @@ def _training(result: StudyResult) -> Figure:
     # The paper's windows.
     panels, window = (
         Panels(),
-        200 if any(trials[0].run.task.road for trials in result.trials_of("dqn").values()) else 50,
+        200 if any(trials[0].run.task.road for trials in result.off_policy_trials.values()) else 50,
     )
     for title, column, smoothing, y_title in (
         ("Reward", "reward", window, "Reward"),
@@ -82,7 +82,7 @@ def _training(result: StudyResult) -> Figure:
     ):
         panels.lines(
             title,
-            {name: episode_band(trials, column, smoothing) for name, trials in result.trials_of("dqn").items()},
+            {name: episode_band(trials, column, smoothing) for name, trials in result.off_policy_trials.items()},
             y_title,
         )
     caption = f"{_BAND} All but epsilon are moving means of {window} episodes."

@@ -31,8 +31,14 @@ class StudyResult:
     """The finished trials of each variant that has any, in order of seed."""
     failures: dict[str, str]
 
-    def trials_of(self, agent: str) -> dict[str, list[RunAudit]]:
-        return {name: trials for name, trials in self.audits.items() if self.study.variants[name].agent.name == agent}
+    @property
+    def ppo_trials(self) -> dict[str, list[RunAudit]]:
+        return {name: trials for name, trials in self.audits.items() if self.study.variants[name].agent.name == "ppo"}
+
+    @property
+    def off_policy_trials(self) -> dict[str, list[RunAudit]]:
+        """DQN's and SAC's, which have Q-values."""
+        return {name: trials for name, trials in self.audits.items() if name not in self.ppo_trials}
 
     @cached_property
     def per_trial(self) -> dict[str, dict[str, np.ndarray]]:
@@ -117,7 +123,7 @@ class StudyResult:
     def unlearned_by_length(self) -> dict[str, dict[int, Interval]]:
         """The share of trials that would have had an unlearning warning, had training stopped at each episode."""
         shares = {}
-        for variant, audits in self.trials_of("dqn").items():
+        for variant, audits in self.off_policy_trials.items():
             shortest = min(len(audit.run.episodes) for audit in audits)
             stops = {shortest * part // _LENGTH_STOPS for part in range(1, _LENGTH_STOPS + 1)} - {0}
             shares[variant] = {
@@ -137,7 +143,7 @@ class StudyResult:
             headline = f"{len(alarmed)} of {len(trials)} trials show {kinds}."
         elif not any(audit.assessment.checked for audit in trials):
             headline = f"None of the {len(trials)} trials could be checked."
-        elif unchecked == len(trials) and self.trials_of("dqn"):
+        elif unchecked == len(trials) and self.off_policy_trials:
             headline = f"None of the {len(trials)} trials could be checked for unlearning."
         else:
             headline = f"None of the {len(trials)} trials raised a warning."
@@ -152,7 +158,7 @@ class StudyResult:
     def _describe(self, variant: str) -> str:
         summary = self.summary[variant]
         parts = [f"final reward {summary['final_reward']}"]
-        if variant in self.trials_of("ppo"):
+        if variant in self.ppo_trials:
             return f"{variant}: {parts[0]}, GC ratio {summary['final_gc_ratio']}."
         unlearned = self.defined[variant]["unlearned"]
         if len(unlearned):
@@ -209,7 +215,7 @@ def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyRe
             continue
         try:
             audit = audit_run(read_record(trial.folder))
-            if trial.config.agent.name == "dqn":
+            if trial.config.agent.name != "ppo":
                 audit.evidence.q_values()
             if audit.run.episodes.is_empty():
                 raise HandrailError("no episode ended: train for longer")

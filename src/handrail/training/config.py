@@ -5,13 +5,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings
+from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings, SACSettings
 from handrail.errors import HandrailError, nearest
 from handrail.exploration import Schedule
 from handrail.interventions.settings import Intervention
 from handrail.settings import Settings, merge, named
 from handrail.supervision.rules import check_rules
-from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS
+from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS, SAC_DEFAULTS
 from handrail.worlds.catalog import WorldSettings, settings_class
 from handrail.worlds.highway.settings import HighwaySettings
 
@@ -35,6 +35,7 @@ class TrainConfig(Settings):
     def valid_keys(cls) -> list[str]:
         nested: list[tuple[str, type[Settings]]] = [
             ("agent", DQNSettings),
+            ("agent", SACSettings),
             ("agent", PPOSettings),
             ("agent.curiosity", CuriositySettings),
             ("exploration", Schedule),
@@ -52,7 +53,9 @@ class TrainConfig(Settings):
     def _has_an_end(self) -> Self:
         if self.steps is None and self.episodes is None:
             raise ValueError("set steps or episodes, so that training ends")
-        is_plain_dqn = isinstance(self.agent, DQNSettings) and not self.agent.double
+        is_plain_dqn = isinstance(self.agent, DQNSettings) and not any(
+            (self.agent.double, self.agent.heads > 1, self.agent.rehearsal, self.agent.aim != "anywhere")
+        )
         if self.stack == "sb3" and not (is_plain_dqn and isinstance(self.world, HighwaySettings) and not self.episodes):
             raise ValueError("the sb3 stack trains plain DQN on a highway, for a number of steps")
         if self.stack == "sb3" and self.intervention:
@@ -85,7 +88,8 @@ def resolve_config(*tables: Mapping[str, Any]) -> TrainConfig:
             "exploration sets DQN's epsilon, and PPO has none: see agent.entropy_weight and agent.curiosity"
         )
 
-    defaults = merge({"agent": {"name": agent_name}}, by_agent[agent_name])
+    usual = merge(by_agent["dqn"], SAC_DEFAULTS) if agent_name == "sac" else by_agent[agent_name]
+    defaults = merge({"agent": {"name": agent_name}}, usual)
     if given.get("steps") or given.get("episodes"):
         defaults.update(steps=None, episodes=None)
     exploration = given.get("exploration")

@@ -64,6 +64,9 @@ RUN_DEFAULTS: dict[str, dict[str, Table]] = {
 }
 """By world and learner. A world's first learner is the one that it gets by default."""
 
+SAC_DEFAULTS: Table = {"exploration": {"start": 0, "floor": 0}}
+"""Laid over DQN's, so that the two differ only in how they learn and explore."""
+
 _HIGHWAY_ADAPTIVE: Table = {"decay": 0.987, "warmup": 50, "rate": None}
 ADAPTIVE_DEFAULTS: dict[str, Table] = dict.fromkeys(RUN_DEFAULTS, {"decay": 0.99}) | {  # noqa: RUF024
     "highway": _HIGHWAY_ADAPTIVE,

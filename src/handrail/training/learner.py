@@ -11,8 +11,8 @@ from handrail.runs import Probes, RunWriter, history
 from handrail.runs.history import Snapshot
 from handrail.runs.live import Controls
 from handrail.training.config import TrainConfig
-from handrail.training.dqn_trainer import DQNTrainer
 from handrail.training.mirrors import Mirrors
+from handrail.training.off_policy_trainer import OffPolicyTrainer
 from handrail.training.ppo_trainer import PPOTrainer
 from handrail.training.snapshots import from_arrays, to_arrays
 from handrail.training.trainer import Trainer
@@ -133,4 +133,4 @@ class OurLearner:
         if "intervention" in changed:  # Even an empty one keeps the task's reward of the episodes under way.
             self._world = Intervened(self._task, Intervention.from_table(changed["intervention"]))
             config = config.model_copy(update={"intervention": self._world.intervention})
-        self._trainer: Trainer = (DQNTrainer if config.agent.name == "dqn" else PPOTrainer)(config, self._world)
+        self._trainer: Trainer = (PPOTrainer if config.agent.name == "ppo" else OffPolicyTrainer)(config, self._world)

@@ -1,4 +1,4 @@
-"""DQN's chunks as rows of the record."""
+"""DQN's and SAC's chunks as rows of the record."""
 
 from typing import Any
 
@@ -6,30 +6,30 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from handrail.agents.dqn import DQN, DQNState
+from handrail.agents.dqn import DQN
 from handrail.agents.gait import gait_columns
+from handrail.agents.off_policy import OffPolicy, OffPolicyState
 from handrail.agents.replay import unpack
-from handrail.agents.settings import DQNSettings
+from handrail.agents.sac import SAC
 from handrail.interventions.world import Intervened
-from handrail.policies.mlp import describe_q_network
 from handrail.training.config import UNLIMITED, TrainConfig
 from handrail.training.trainer import Chunk, episode_so_far, outcome_columns
 from handrail.worlds.world import World
 
 _VISITED_STATES = 256
+_AGENTS: dict[str, type[OffPolicy[Any]]] = {"dqn": DQN, "sac": SAC}
 
 
-class DQNTrainer:
+class OffPolicyTrainer:
     def __init__(self, config: TrainConfig, world: World) -> None:
-        assert isinstance(config.agent, DQNSettings)
         self._config, self._world = config, world
-        self._agent = DQN(world, config.agent, config.exploration)
-        self.refusals = {"curiosity": "DQN has no curiosity: only our PPO does"}
+        self._agent = _AGENTS[config.agent.name](world, config.agent, config.exploration)
+        self.refusals = {"curiosity": f"{config.agent.name.upper()} has no curiosity: only our PPO does"}
 
-    def initial_state(self) -> DQNState:
+    def initial_state(self) -> OffPolicyState:
         return self._agent.initial_state(self._config.seed)
 
-    def advance(self, state: DQNState) -> tuple[DQNState, Chunk]:
+    def advance(self, state: OffPolicyState) -> tuple[OffPolicyState, Chunk]:
         config, world = self._config, self._world
         total_steps, total_episodes = config.steps or UNLIMITED, config.episodes or UNLIMITED
         next_checkpoint = (self.counts(state)[1] // config.checkpoint_every + 1) * config.checkpoint_every
@@ -45,24 +45,24 @@ class DQNTrainer:
             columns |= {f"region_{name}": tally.region_actions[:, i] for i, name in enumerate(world.action_names)}
         return state, Chunk(columns | gait_columns(gaits, world.extent), {"train/loss": float(chunk.mean_loss)})
 
-    def counts(self, state: DQNState) -> tuple[int, int]:
+    def counts(self, state: OffPolicyState) -> tuple[int, int]:
         return int(state.step), int(state.schedule.episodes)
 
-    def checkpoint(self, state: DQNState) -> tuple[dict[str, Any], dict[str, Any]]:
-        return describe_q_network(state.learner.online, self._world.observation_shape)
+    def checkpoint(self, state: OffPolicyState) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._agent.describe(state.learner.online)
 
-    def visited(self, state: DQNState) -> np.ndarray:
+    def visited(self, state: OffPolicyState) -> np.ndarray:
         replay, step = state.learner.replay, int(state.step)
         rows = (step - 1 - np.arange(_VISITED_STATES) % min(step, len(replay))) % len(replay)
         return np.asarray(unpack(np.asarray(replay[rows])).observation)  # type: ignore[arg-type]
 
-    def knobs(self, state: DQNState) -> dict[str, float]:
+    def knobs(self, state: OffPolicyState) -> dict[str, float]:
         return {"epsilon": float(state.schedule.epsilon), "learning-rate": float(state.learner.learning_rate)}
 
-    def turned(self, state: DQNState, knob: str, value: float) -> DQNState:
+    def turned(self, state: OffPolicyState, knob: str, value: float) -> OffPolicyState:
         if knob == "epsilon":
             return state._replace(schedule=state.schedule._replace(epsilon=jnp.float32(value)))
         return state._replace(learner=state.learner._replace(learning_rate=jnp.float32(value)))
 
-    def moved_into(self, state: DQNState, world: Intervened) -> DQNState:
+    def moved_into(self, state: OffPolicyState, world: Intervened) -> OffPolicyState:
         return state._replace(world=jax.tree.map(jnp.array, world.adopt(state.world, episode_so_far(state.tally))))
