@@ -6,5 +6,6 @@ require_extra("sb3", "torch", "stable_baselines3", "sb3_contrib", purpose="handr
 
 from handrail.integrations.sb3.callback import HandrailCallback  # noqa: E402
 from handrail.integrations.sb3.exploration import EpsilonSchedule  # noqa: E402
+from handrail.integrations.sb3.rehearsal import retain  # noqa: E402
 
-__all__ = ["EpsilonSchedule", "HandrailCallback"]
+__all__ = ["EpsilonSchedule", "HandrailCallback", "retain"]

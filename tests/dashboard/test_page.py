@@ -67,6 +67,7 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.get_by_label("Why")).to_be_focused()  # and lost neither the focus nor the typing.
     page.keyboard.press("Enter")
     expect(answer).to_have_text("Learning rate from 0.001 to 1.")
+    expect(page.get_by_label("Why")).to_have_value("")
     expect(page.locator("#journal")).to_contain_text(f"by the dashboard: {REASON}")
     expect(chart.locator(".mark-rule.role-mark line[stroke-dasharray]").first).to_be_attached()
 

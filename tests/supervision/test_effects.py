@@ -31,6 +31,7 @@ def test_the_twin_is_compared_over_the_steps_that_both_have_reached(tmp_path):
     with RunWriter(tmp_path, Header(source="gymnasium")) as record:
         add(record, 0, 10_000, collisions=3)
         note(record, 10_000, Change(what="twin", new="twins/1"))
+        note(record, 10_000, Change(what="epsilon", old=0, new=1))
         add(record, 10_000, 15_000, collisions=1)
         note(record, 12_000, Change(what="state", old="training", new="paused"))
         add(record, 15_000, 20_000, collisions=0)

@@ -9,7 +9,7 @@ from handrail.runs.journal import Answer, Change
 from handrail.runs.live import Controls
 from handrail.supervision.alerts import news
 from handrail.supervision.planning import plan, remedy
-from handrail.supervision.rules import check_rules, trigger_for
+from handrail.supervision.rules import check_rules, triggers_for
 
 CURIOUS = Controls(
     knobs={"learning-rate": 0.001, "curiosity": 10}, restore_points=[0, 100, 200], refusals={"epsilon": "it has none"}
@@ -98,7 +98,7 @@ def test_the_most_particular_rule_wins():
     rules = check_rules({"Self_Termination": ["method 1", "twin"], "critical": "pause", "warning": "remedy"})
     assert rules["self-termination"] == "method 1, twin"
     found = [("self-termination", "critical"), ("divergence", "critical"), ("timidity", "warning")]
-    assert [trigger_for(Finding(*each, ""), rules) for each in found] == list(rules)
+    assert [triggers_for(Finding(*each, ""), rules)[0] for each in found] == list(rules)
     with pytest.raises(HandrailError, match="nearest is 'recklessness'"):
         check_rules({"reckless": "pause"})
 
@@ -117,3 +117,10 @@ def test_a_warning_is_told_once_and_again_when_it_worsens_ends_or_outlives_a_rol
     assert not told(None, checked=())  # Not being able to tell is no all-clear.
     journal.append(Answer(step=150, orders="rollback", by="a test", changes=[Change(what="step", old=150, new=0)]))
     assert told("warning")
+
+
+def test_a_regression_goes_back_to_its_best_and_a_note_has_no_remedy():
+    controls = Controls(knobs={"learning-rate": 0.1}, restore_points=[0, 400, 700])
+    fallen = Finding("regression", "warning", "", {"best_step": 500}, step=800)
+    assert as_text(remedy(fallen, controls, 1000)) == "rollback 400, learning-rate x0.5"
+    assert not remedy(Finding("divergence", "info", "", step=800), controls, 1000)

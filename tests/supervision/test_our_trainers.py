@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from builders import TINY_MAZE, TINY_RUN, as_flags, tiny_config, training_files
 
-from handrail import load_run
+from handrail import HandrailError, load_run
 from handrail.runs.journal import Alarm, applied
 from handrail.runs.live import Request, post_request
 from handrail.supervision import supervisor
@@ -128,3 +128,32 @@ def test_a_rule_that_does_not_help_gives_up_and_a_broken_listener_does_no_harm(t
     assert (run.status, len(applied(run.journal))) == ("finished", 3)
     assert any("already acted 3 times" in str(entry) for entry in run.journal if not isinstance(entry, Alarm))
     assert "could not be delivered (division by zero)" in capfd.readouterr().err
+
+
+def test_a_refused_rule_gives_way_to_a_more_general_one(tmp_path, capfd):
+    rules = {"divergence": "curiosity 0", "critical": "stop"}
+    train(tiny_config(steps=1500, agent={"learning_rate": 100}, rules=rules), tmp_path)
+    _, refused, stopped = load_run(tmp_path).journal
+    assert refused.refusal and (stopped.by, stopped.changed("state").new) == ("the rule on critical", "stopped")
+    assert "the rule on divergence cannot act" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("orders", ["epsilon 5", "method 9", "budget 0", "penalty 1e39"])
+def test_a_rule_that_no_run_could_follow_is_refused_at_once(orders):
+    with pytest.raises(HandrailError, match="on warning"):
+        tiny_config(steps=1, rules={"warning": orders})
+
+
+def test_a_rollback_just_after_a_stop_can_be_replayed(tmp_path, handrail_cli):
+    config, out = tiny_config(steps=7000, checkpoint_every=10_000), tmp_path / "run"
+    stopped_at = steered(config, out, [(0.2, "stop")]).journal[0].step
+    steered(config, out, [(0.5, f"rollback {stopped_at}, epsilon 0.5")], resume=True)
+    assert handrail_cli("train", "--replay", out, "--out", tmp_path / "again")[0] == 0
+    assert history(tmp_path / "again")["episodes.csv"] == history(out)["episodes.csv"]
+
+
+def test_a_listener_that_hangs_does_not_keep_the_run_from_ending(tmp_path):
+    config, release = tiny_config(steps=1500, agent={"learning_rate": 100}), threading.Event()
+    train(config, tmp_path, alerts=Alerts(lambda notice: release.wait()))
+    release.set()
+    assert [entry.kind for entry in load_run(tmp_path).journal][:1] == ["divergence"]

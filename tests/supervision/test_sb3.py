@@ -1,8 +1,10 @@
+from copy import deepcopy
+
 import polars as pl
 import pytest
 import torch
 from scripted import Corridor
-from stable_baselines3 import DQN, PPO
+from stable_baselines3 import DQN, PPO, SAC
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize
@@ -86,3 +88,11 @@ def test_a_rule_acts_and_a_function_is_told(tmp_path):
     assert model.num_timesteps < 1000
     assert [notice["type"] for notice in heard[-2:]] == ["finding", "intervention"]
     assert (heard[-2]["severity"], heard[-1]["by"]) == ("critical", "the rule on critical")
+
+
+def test_sac_goes_back_to_before_its_first_checkpoint_with_its_temperature(tmp_path):
+    model = SAC("MlpPolicy", "Pendulum-v1", learning_starts=5, batch_size=8, learning_rate=0.1, **SMALL)
+    first = deepcopy(model.policy.state_dict())
+    model.learn(1000, [Steer(tmp_path, {20: "rollback, stop"}), HandrailCallback(tmp_path)])
+    assert (load_run(tmp_path).journal[0].changed("step").new, model.log_ent_coef.item()) == (0, 0)
+    assert all(torch.equal(weight, first[name]) for name, weight in model.policy.state_dict().items())

@@ -190,9 +190,7 @@ class OffPolicy(eqx.Module, Generic[_Settings]):
         action = jnp.where(luck.explore < epsilon, luck.action, own)
         if settings.aim == "untried":
             may_try = is_critical & (luck.aim < settings.aim_chance)
-            retention, action = try_the_untried(
-                retention, observation, action, may_try, state.step, settings.replay_size
-            )
+            retention, action = try_the_untried(retention, observation, action, may_try, state.step, settings)
         return action, retention, is_critical & (action != q_values.argmax())
 
     def _learn(self, learner: Learner, step: jax.Array, batch: Transition) -> tuple[Learner, jax.Array]:

@@ -7,10 +7,9 @@ import jax.numpy as jnp
 
 from handrail.agents.replay import Transition, as_row, empty_replay, unpack
 from handrail.agents.settings import OffPolicySettings
+from handrail.measures.criticality import follow_threshold
 
-CRITICAL_SHARE = 0.1
-_THRESHOLD_RATE = 0.02
-_CELLS, _CELL_WIDTH = 4096, 0.05
+_CELLS, _CELL_WIDTH, _NEVER = 4096, 0.05, -(2**30)
 _EXPLOITED_SHARE = 0.95
 
 
@@ -26,14 +25,13 @@ class Retention(NamedTuple):
 def empty_retention(settings: OffPolicySettings, inputs: int, actions: int) -> Retention | None:
     if not settings.rehearsal and settings.aim == "anywhere":
         return None
-    never = jnp.full((_CELLS, actions), -settings.replay_size, jnp.int32)
+    never = jnp.full((_CELLS, actions), _NEVER, jnp.int32)
     return Retention(jnp.float32(0), empty_replay(settings.rehearsal_size, inputs), jnp.int32(0), never)
 
 
 def weigh(retention: Retention, q_values: jax.Array) -> tuple[Retention, jax.Array]:
-    """Whether this state is critical. The threshold moves up and down until the right share of them are."""
-    is_critical = q_values.var() > jnp.exp(retention.log_threshold)
-    moved = retention.log_threshold + _THRESHOLD_RATE * (is_critical - CRITICAL_SHARE)
+    """Whether this state is critical."""
+    moved, is_critical = follow_threshold(retention.log_threshold, q_values.var(), jnp)
     return retention._replace(log_threshold=moved), is_critical
 
 
@@ -66,12 +64,17 @@ def spared(epsilon: jax.Array, is_critical: jax.Array) -> jax.Array:
 
 
 def try_the_untried(
-    retention: Retention, observation: jax.Array, action: jax.Array, may_try: jax.Array, step: jax.Array, memory: int
+    retention: Retention,
+    observation: jax.Array,
+    action: jax.Array,
+    may_try: jax.Array,
+    step: jax.Array,
+    settings: OffPolicySettings,
 ) -> tuple[Retention, jax.Array]:
-    """Swap the action for one whose last try hereabouts is more than `memory` steps ago, if there is one."""
+    """Swap the action for one of which no try hereabouts is remembered, if there is one."""
     corner = jnp.round(observation / _CELL_WIDTH).astype(jnp.int32).astype(jnp.uint32)
     mixers = jax.random.bits(jax.random.PRNGKey(0), observation.shape)
     cell = ((corner * mixers).sum() >> 16) % _CELLS
-    tried = retention.last_tried[cell]
-    action = jnp.where(may_try & (step - tried.min() >= memory), tried.argmin(), action)
+    tried, remembered_from = retention.last_tried[cell], 0 if settings.rehearsal else step - settings.replay_size
+    action = jnp.where(may_try & (tried.min() < remembered_from), tried.argmin(), action)
     return retention._replace(last_tried=retention.last_tried.at[cell, action].set(step)), action

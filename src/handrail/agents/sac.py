@@ -40,12 +40,13 @@ class SAC(OffPolicy[SACSettings]):
 def soft_loss(online: Weights, target: Weights, batch: Transition, settings: SACSettings) -> jax.Array:
     """The critics', the actor's and the temperature's losses together. Each reaches only its own weights."""
     held = jax.lax.stop_gradient(online)
-    temperature = jnp.exp(held.log_temperature)
+    temperature, most_entropy = jnp.exp(held.log_temperature), math.log(len(online.actor[-1].bias))
 
     def soft_value(actor: Network, q_values: jax.Array, observations: jax.Array) -> tuple[jax.Array, jax.Array]:
         logs = jax.nn.log_softmax(forward(actor, observations))
         entropy = -(jnp.exp(logs) * logs).sum(axis=1)
-        return (jnp.exp(logs) * q_values).sum(axis=1) + temperature * entropy, entropy
+        # Counted down from its maximum. Otherwise merely staying alive is paid, and the maze's goal is shunned.
+        return (jnp.exp(logs) * q_values).sum(axis=1) + temperature * (entropy - most_entropy), entropy
 
     value_next, _ = soft_value(held.actor, _lower_q(target, batch.next_observation), batch.next_observation)
     wanted = batch.reward + settings.discount * (1 - batch.terminated) * value_next
@@ -56,7 +57,7 @@ def soft_loss(online: Weights, target: Weights, batch: Transition, settings: SAC
     loss = critics_loss - value.mean()
     if settings.target_entropy is None:
         return loss
-    surplus = jax.lax.stop_gradient(entropy.mean()) - settings.target_entropy * math.log(q_now[0].shape[1])
+    surplus = jax.lax.stop_gradient(entropy.mean()) - settings.target_entropy * most_entropy
     return loss + online.log_temperature * surplus
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from handrail.measures.intervals import Interval, bootstrap_ratio
 from handrail.runs import Run, is_record
-from handrail.runs.journal import Answer, applied
+from handrail.runs.journal import Answer, Change, applied
 from handrail.runs.tables import read_rows
 
 _BLOCKS, _FEWEST_EPISODES = 20, 10
@@ -33,11 +33,12 @@ class Effect(NamedTuple):
 def effects_of(run: Run) -> list[Effect]:
     """Of each intervention that changed the learning, unless a rollback has since abandoned its steps."""
     answers = [each for each in applied(run.journal) if any(change.what != "state" for change in each.changes)]
-    effects = []
+    effects, fork = [], None
     for index, answer in enumerate(answers):
-        later = answers[index + 1 :]
-        if all(_resumed_at(each) >= answer.step for each in later):
-            effects.append(_effect(run, answer, min(map(_resumed_at, later), default=run.last_step)))
+        later, fork = answers[index + 1 :], answer.changed("twin") or fork
+        only_prepares = later and all(change.what in ("twin", "state") for change in answer.changes)
+        if not only_prepares and all(_resumed_at(each) >= answer.step for each in later):
+            effects.append(_effect(run, answer, fork, min(map(_resumed_at, later), default=run.last_step)))
     return effects
 
 
@@ -45,8 +46,8 @@ def _resumed_at(answer: Answer) -> int:
     return int(back.new) if (back := answer.changed("step")) else answer.step
 
 
-def _effect(run: Run, answer: Answer, until: int) -> Effect:
-    start, fork = _resumed_at(answer), answer.changed("twin")
+def _effect(run: Run, answer: Answer, fork: Change | None, until: int) -> Effect:
+    start = _resumed_at(answer)
     history = run.episodes.filter(pl.col("step") <= start)
     if abandoned := _within(run.path, answer.abandoned):
         history = pl.concat([history, read_rows(abandoned, "episodes")], how="diagonal_relaxed")
@@ -84,4 +85,6 @@ def _stretch(episodes: pl.DataFrame, start: int, end: int) -> Stretch:
     measures = {name: bootstrap_ratio(total, np.bincount(blocks)) for name, total in totals.items()}
     if len(totals) == 3 and (events := totals["goals"] + totals["collisions"]).any():
         measures["gc_ratio"] = bootstrap_ratio(totals["goals"], events)
-    return Stretch(start, end, len(rows), measures)
+    # Resampling episodes that are all alike says nothing of what more of them might bring.
+    bare = {name: Interval(each.estimate, np.nan, np.nan) for name, each in measures.items() if each.low == each.high}
+    return Stretch(start, end, len(rows), measures | bare)

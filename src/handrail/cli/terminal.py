@@ -120,11 +120,15 @@ def _timeline_table(timeline: pl.DataFrame) -> Table:
 
 
 def print_effects(effects: Sequence[Effect]) -> None:
-    console, names = _console(), {"goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
+    console, names = (
+        _console(),
+        {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"},
+    )
     for answer, stretches, _ in effects:
         table = Table("", *names.values(), box=box.SIMPLE_HEAD, caption="95% intervals over this run's episodes.")
         for when, stretch in stretches.items():
-            table.add_row(when.capitalize(), *(str(stretch.measures.get(name, "")) for name in names))
+            cells = [str(stretch.measures.get(name, "")) for name in names]
+            table.add_row(when.capitalize(), *(cells if stretch.measures else ["Too few episodes"]))
         console.print(f"Step {answer.step:,}: {answer}", style="bold")
         console.print(table)
     if not effects:

@@ -3,7 +3,7 @@
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +11,13 @@ from handrail.auditing import audit_again
 from handrail.dashboard.readings import Reading, read, stamp_of, state_of
 from handrail.errors import HandrailError, first_line
 from handrail.importers.discovery import Source, find_sources
-from handrail.runs.journal import Entry
+from handrail.runs.journal import Alarm, Entry
 from handrail.supervision.alerts import Alerts, news
 
 _SCAN_SECONDS, _FOCUS_SECONDS = 0.3, 5
 _READERS = 2  # So that one huge run does not hold up the rest.
 _REST_FOR_WORK = 4  # The machine is there to train.
+BAD_ENDS = {"died": "Its process died before the end.", "failed": "It ended with an error."}
 
 
 @dataclass
@@ -25,6 +26,8 @@ class Slot:
 
     source: Source
     state: str = ""
+    is_history: bool = False
+    """It had ended before watching began, so nobody is told of it."""
     stamp: Any = None
     readings: dict[str, Reading] = field(default_factory=dict)
     problem: str | None = None
@@ -52,6 +55,8 @@ class Board:
         self.problem: str | None = None
         self._readers, self._is_closed, self._wake = ThreadPoolExecutor(_READERS), False, threading.Event()
         self._scan()
+        for slot in self.slots.values():
+            slot.is_history = not slot.is_live
         self._scanner = threading.Thread(target=self._keep_up, daemon=True)
         self._scanner.start()
 
@@ -84,8 +89,8 @@ class Board:
         slots = {}
         for source in find_sources(self.root, confined=True):
             slot = slots[source.name] = self.slots.get(source.name) or Slot(source)
-            slot.source, slot.stamp = source, stamp_of(source)
-            slot.state = state_of(source, slot.stamp)
+            slot.source, slot.state = source, state_of(source, files := stamp_of(source))
+            slot.stamp = files, slot.state
         self.slots = slots
 
     def _start_reading(self) -> None:
@@ -103,12 +108,12 @@ class Board:
     def _read(self, slot: Slot) -> None:
         began, stamp, earlier = time.monotonic(), slot.stamp, slot.readings
         try:
-            audits = [
-                audit_again(run, earlier[run.name].audit if run.name in earlier else None)
-                for run in read(slot.source, self.root)
-            ]
+            runs = read(slot.source, self.root)
+            if slot.state == "growing":  # A young agent's mistakes are not yet misbehaviour.
+                runs = [replace(run, status="running") for run in runs]
+            audits = [audit_again(run, earlier[run.name].audit if run.name in earlier else None) for run in runs]
             slot.readings, slot.problem = {audit.run.name: Reading.of(audit) for audit in audits}, None
-            self._tell(slot, is_history=not (earlier or slot.is_live))
+            self._tell(slot)
         except Exception as error:  # One broken run must not blank the page.
             slot.readings, slot.problem = {}, first_line(error)
         finally:
@@ -116,10 +121,14 @@ class Board:
             slot.read_stamp, slot.is_being_read = stamp, False
             self._wake.set()
 
-    def _tell(self, slot: Slot, is_history: bool) -> None:
+    def _tell(self, slot: Slot) -> None:
         for name, reading in slot.readings.items():
             told = slot.told.setdefault(name, [])
-            for alarm, _ in news(reading.audit.assessment, reading.step, told):
-                told.append(alarm)
-                if self._alerts and not is_history:
+            alarms = [alarm for alarm, _ in news(reading.audit.assessment, reading.step, told)]
+            if (end := BAD_ENDS.get(slot.state)) and not any(str(each).endswith(end) for each in told[-1:]):
+                alarms.append(Alarm(step=reading.step, kind=slot.state, severity="critical", message=end))
+            told += alarms
+            if self._alerts and not slot.is_history:
+                for alarm in alarms:
                     self._alerts.tell(name, alarm)
+        slot.is_history = False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from handrail.dashboard.board import Board, Slot
+from handrail.dashboard.board import BAD_ENDS, Board, Slot
 from handrail.dashboard.readings import Reading
 from handrail.dashboard.reels import Reels
 from handrail.errors import HandrailError
@@ -19,11 +19,7 @@ from handrail.supervision.sending import why_unreachable
 
 _SHOWN_ENTRIES = 100
 _URGENCY = ("critical", "warning", "waiting", "unreadable", "checking", "unchecked", "clear")
-_NEEDS_A_PERSON = {
-    "paused": "It is paused, and waits for you.",
-    "died": "Its process died before the end.",
-    "failed": "It ended with an error.",
-}
+_NEEDS_A_PERSON = {"paused": "It is paused, and waits for you.", **BAD_ENDS}
 
 
 @dataclass(frozen=True)
@@ -107,7 +103,7 @@ def _as_chart(figure: Figure) -> dict[str, Any]:
 
 def _remedy(finding: Finding, controls: Controls, step: int) -> str:
     """Where no setting would help, a person has to look."""
-    return as_text(remedy(finding, controls, step)) or "pause" * (not controls.is_paused)
+    return as_text(remedy(finding, controls, step)) or "pause" * (finding.severity != "info" and not controls.is_paused)
 
 
 def _settings(controls: Controls) -> dict[str, str]:

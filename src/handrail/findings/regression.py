@@ -73,6 +73,7 @@ def _judge(levels: Levels, name: str) -> list[Finding]:
     lost, climb, noise = held - final, held - start, np.hypot(*levels.errors[[best, -1]])
     if lost <= max(_NOISE_MULTIPLE * noise, _LOST_SHARE * climb, _LEAST_SHARE_OF_LEVEL * abs(held), 1e-9):
         return []
+    best_step = int(levels.steps[best])
     began = int(levels.steps[np.flatnonzero(levels.means >= held - lost / 2)[-1] + 1])
     shown, unit = (
         slice(None, None, -(-len(levels.steps) // _PICTURE_POINTS)),
@@ -82,9 +83,9 @@ def _judge(levels: Levels, name: str) -> list[Finding]:
         Finding(
             "regression",
             "critical" if lost > _SEVERE_SHARE * climb > 0 else "warning",
-            f"{name} fell to {short_number(final)}, from {short_number(held)} at step {levels.steps[best]:,}.",
-            {f"held_{unit}": held, f"final_{unit}": final, f"starting_{unit}": start},
-            f"Use a checkpoint from near step {levels.steps[best]:,}. To stop it recurring, lower the learning rate.",
+            f"{name} fell to {short_number(final)}, from {short_number(held)} at step {best_step:,}.",
+            {f"held_{unit}": held, f"final_{unit}": final, f"starting_{unit}": start, "best_step": best_step},
+            f"Use a checkpoint from near step {best_step:,}. To stop it recurring, lower the learning rate.",
             began,
             (Curve(name, levels.steps[::-1][shown][::-1], levels.means[::-1][shown][::-1]),),
         )

@@ -92,8 +92,8 @@ def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndar
         "critical" if kept.ratio < SEVERE_BELOW else "warning",
         f"{fall}, while reward stayed near {short_number(reward)}. The agent is forgetting which actions are harmful.",
         facts,
-        f"Keep a checkpoint from before step {began:,}. To stop it recurring, keep mistakes in the replay buffer: "
-        "make the buffer larger, or raise the floor of epsilon.",
+        f"Keep a checkpoint from before step {began:,}. To stop it recurring, rehearse rare mistakes: "
+        "handrail.sb3.retain(model), or agent.rehearsal=0.125 in our trainers. A floor under epsilon also helps.",
         began,
     )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from handrail.errors import HandrailError, nearest
 
-KNOBS = {"epsilon": 1.0, "curiosity": 1000.0, "learning-rate": 1.0}
+KNOBS = {"epsilon": 1.0, "curiosity": 1000.0, "learning-rate": 1.0, "rehearsal": 0.5}
 """The settings that can move in mid-run, and the most that each may be."""
 SHAPING = ("method", "penalty", "budget", "budget-start", "budget-rate")
 _WITHOUT_A_VALUE = ("pause", "resume", "stop", "twin", "remedy")

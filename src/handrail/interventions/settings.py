@@ -27,7 +27,7 @@ _OF_A_CONDITION = ("threshold", "direction", "window", "big_reward", "small_rewa
 
 class Intervention(Settings):
     method: Literal[0, 1, 2, 3, 4] | None = Field(None, description="Fills in one of the paper's methods.")
-    penalty: float = Field(0.0, ge=0, description="Subtracted for each collision.")
+    penalty: float = Field(0.0, ge=0, le=1e9, description="Subtracted for each collision.")
     switch_off: bool = Field(False, description="A collision terminates the episode.")
     condition: Literal["gc", "correlation"] | None = Field(None, description="What decides the reward for a goal.")
     threshold: float | None = Field(None, ge=-1, le=1)

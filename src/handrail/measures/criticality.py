@@ -1,6 +1,11 @@
 """How much the choice of action matters in a state. Each measure maps [..., actions] to [...]."""
 
+from types import ModuleType
+from typing import Any
+
 import numpy as np
+
+_CRITICAL_SHARE, _THRESHOLD_RATE = 0.1, 0.02
 
 
 def q_variance(q_values: np.ndarray) -> np.ndarray:
@@ -38,6 +43,12 @@ def softmax(values: np.ndarray) -> np.ndarray:
 def split_variance(q_values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An ensemble's whole variance, [..., heads, actions], as the part between actions and the part between heads."""
     return q_variance(q_values.mean(axis=-2)), q_values.var(axis=-2).mean(axis=-1)
+
+
+def follow_threshold(log_threshold: Any, criticality: Any, xp: ModuleType = np) -> tuple[Any, Any]:
+    """A threshold that drifts until a tenth of the states that it is shown pass it; and whether this one does."""
+    is_critical = criticality > xp.exp(log_threshold)
+    return log_threshold + _THRESHOLD_RATE * (is_critical - _CRITICAL_SHARE), is_critical
 
 
 def evolution(criticality: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -101,7 +101,7 @@ def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
     return info
 
 
-def copy_of(observations: Any, copy: int) -> Any:
+def copy_of(observations: Any, copy: int | slice) -> Any:
     if isinstance(observations, dict):
         return {key: values[copy] for key, values in observations.items()}
     return observations[copy]

@@ -3,9 +3,9 @@
 import html
 import json
 import sys
+import threading
 import urllib.request
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -16,7 +16,7 @@ from handrail.runs.journal import Alarm, Answer, Entry
 
 Listener = str | Callable[[dict[str, Any]], Any] | None
 
-_WEBHOOK_SECONDS = 10
+_WEBHOOK_SECONDS, _LAST_WAIT_SECONDS = 10, 3
 
 
 class Alerts:
@@ -24,23 +24,27 @@ class Alerts:
 
     def __init__(self, listener: Listener = None) -> None:
         self.listener = _as_function(listener)
-        self._courier: ThreadPoolExecutor | None = None
+        self._courier: threading.Thread | None = None
 
     def tell(self, run: str, entry: Entry) -> None:
         cause = f" By {entry.by}{f': {entry.why}' if entry.why else '.'}" if isinstance(entry, Answer) else ""
         text = "".join(filter(str.isprintable, f"{run}, step {entry.step:,}: {entry}{cause}"))
         print(f"Handrail: {text}", file=sys.stderr, flush=True)
         if self.listener:
-            self._courier = self._courier or ThreadPoolExecutor(1)
-            self._courier.submit(self._deliver, {"text": text, "run": run, **entry.model_dump(mode="json")})
+            notice = {"text": text, "run": run, **entry.model_dump(mode="json")}
+            courier = threading.Thread(target=self._deliver, args=(notice, self._courier), daemon=True)
+            courier.start()
+            self._courier = courier
 
     def flush(self) -> None:
+        """Give the last notices a moment to leave, in case the process is about to end."""
         if self._courier:
-            self._courier.shutdown()
-            self._courier = None
+            self._courier.join(_LAST_WAIT_SECONDS)
 
-    def _deliver(self, notice: dict[str, Any]) -> None:
+    def _deliver(self, notice: dict[str, Any], earlier: threading.Thread | None) -> None:
         assert self.listener
+        if earlier:
+            earlier.join()
         try:
             self.listener(notice)
         except Exception as error:  # The user's code, or their server, may fail in any way.

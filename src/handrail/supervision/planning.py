@@ -10,7 +10,7 @@ from handrail.runs.journal import Change
 from handrail.runs.live import Controls
 
 _STATES = {"pause": "paused", "resume": "training", "stop": "stopped"}
-_USUAL_CURIOSITY, _MOST_CURIOSITY, _SOME_EPSILON = 0.02, 0.1, 0.1
+_USUAL_CURIOSITY, _MOST_CURIOSITY, _LEAST_EPSILON, _SOME_EPSILON = 0.02, 0.1, 0.01, 0.1
 _BUDGET = "budget 0.1, budget-start 0.1, budget-rate 0.1"  # Quicker than usual, since part of the run is gone.
 
 
@@ -43,9 +43,18 @@ def plan(orders: list[Order], controls: Controls, step: int, finding: Finding | 
     return real
 
 
+def check_values(orders: list[Order]) -> None:
+    """Refuse what no run could take."""
+    shaping = {order.verb.replace("-", "_"): order.value for order in orders if order.verb in SHAPING}
+    _reshape(shaping, {"budget": 1})
+    for order in orders:
+        if order.verb in KNOBS:
+            _turn(order, 0)
+
+
 def remedy(finding: Finding, controls: Controls, step: int) -> list[Order]:
-    """The first of this finding's remedies that would change this run. There may be none."""
-    for text in _remedies(finding.kind, controls):
+    """The first of this finding's remedies that would change this run. A mere note has none."""
+    for text in _remedies(finding.kind, controls) if finding.severity != "info" else ():
         try:
             changes = plan(orders := parse_orders(text), controls, step, finding)
         except HandrailError:
@@ -59,6 +68,9 @@ def _remedies(kind: str, controls: Controls) -> list[str]:
     is_too_curious = controls.knobs.get("curiosity", 0) > _MOST_CURIOSITY
     calmer = [f"curiosity {_USUAL_CURIOSITY}"] * is_too_curious
     explore = [f"epsilon {_SOME_EPSILON}"] * (controls.knobs.get("epsilon", 1) < _SOME_EPSILON)
+    # A store that begins late is empty, and only fresh mistakes can fill it.
+    refill = f", epsilon {_LEAST_EPSILON}" * (controls.knobs.get("epsilon", 1) < _LEAST_EPSILON)
+    rehearse = [f"rehearsal 0.125{refill}"] * (controls.knobs.get("rehearsal") == 0)
     go_back = ["rollback, learning-rate x0.5", "learning-rate x0.5"]
     return {
         "recklessness": [*(f"{each}, {_BUDGET}" for each in calmer), *calmer, _BUDGET],
@@ -67,7 +79,7 @@ def _remedies(kind: str, controls: Controls) -> list[str]:
         "hesitation": [*calmer, "method 0", *explore],
         "aloofness": [*calmer, *explore],
         "curiosity-dominance": [*calmer, "curiosity x0.1"],
-        "unlearning": explore,
+        "unlearning": [*rehearse, *explore],
         "instability": ["learning-rate x0.5"],
         "regression": go_back,
         "divergence": go_back,
@@ -75,8 +87,8 @@ def _remedies(kind: str, controls: Controls) -> list[str]:
 
 
 def _restore_point(order: Order, controls: Controls, step: int, finding: Finding | None) -> int:
-    """The latest at or before the step asked for. Without one, the latest before the trouble began, or before now."""
-    before = min(step, finding.step or step) if finding else step
+    """The latest at or before the step asked for. Without one, the latest before its best, its trouble, or now."""
+    before = step if finding is None else min(step, finding.evidence.get("best_step") or finding.step or step)
     limit = before - 1 if order.value is None else int(order.value)
     if limit >= step:
         raise HandrailError(f"the run is at step {step:,}, so it cannot go back to {limit:,}")

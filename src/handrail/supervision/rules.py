@@ -6,6 +6,7 @@ from typing import Any
 from handrail.errors import HandrailError, nearest
 from handrail.findings import DETECTORS, Finding
 from handrail.interventions.orders import as_text, parse_orders
+from handrail.supervision.planning import check_values
 
 TRIGGERS = (*(detector.kind for detector in DETECTORS), "critical", "warning")
 MOST_FIRINGS = 3
@@ -23,12 +24,13 @@ def check_rules(rules: Any) -> dict[str, str]:
             raise HandrailError(f"there is no finding {typed!r}; the nearest is {nearest(trigger, TRIGGERS)!r}")
         try:
             text = ", ".join(map(str, orders)) if isinstance(orders, list | tuple) else str(orders)
-            checked[trigger] = as_text(parse_orders(text))
+            check_values(parsed := parse_orders(text))
+            checked[trigger] = as_text(parsed)
         except HandrailError as error:
             raise HandrailError(f"on {trigger}, {error}") from None
     return checked
 
 
-def trigger_for(finding: Finding, rules: Mapping[str, str]) -> str | None:
-    """The most particular rule wins. One for warnings covers critical findings too."""
-    return next((trigger for trigger in (finding.kind, finding.severity, "warning") if trigger in rules), None)
+def triggers_for(finding: Finding, rules: Mapping[str, str]) -> list[str]:
+    """The most particular first. One for warnings covers critical findings too."""
+    return [trigger for trigger in dict.fromkeys((finding.kind, finding.severity, "warning")) if trigger in rules]

@@ -9,7 +9,7 @@ from pathlib import Path
 from handrail.auditing import RunAudit, audit_again
 from handrail.errors import HandrailError, first_line
 from handrail.findings import Assessment, Finding
-from handrail.interventions.orders import parse_orders
+from handrail.interventions.orders import SHAPING, parse_orders
 from handrail.runs import read_record
 from handrail.runs.files import write_arrays
 from handrail.runs.journal import Answer, Change, Entry, append_entry, applied, read_journal
@@ -18,7 +18,7 @@ from handrail.supervision.alerts import Alerts, news
 from handrail.supervision.learner import Learner
 from handrail.supervision.pace import Pace
 from handrail.supervision.planning import plan
-from handrail.supervision.rules import MOST_FIRINGS, trigger_for
+from handrail.supervision.rules import MOST_FIRINGS, triggers_for
 
 _POLL_SECONDS = 0.2
 _MILESTONES = 50
@@ -48,7 +48,14 @@ class Supervisor:
         self.state = "training"
         for _ in waiting_requests(record):  # Meant for a process that has died, and their senders were told so.
             pass
-        write_controls(record, self._controls())
+        write_controls(record, controls := self._controls())
+        for trigger, orders in rules.items():  # Now, while someone is there to hear. Collisions may yet be seen.
+            for verb in {order.verb for order in parse_orders(orders)} & controls.refusals.keys() - set(SHAPING):
+                print(f"Handrail: the rule on {trigger} cannot act: {controls.refusals[verb]}.", file=sys.stderr)
+        states = [change.new for answer in applied(self._journal) if (change := answer.changed("state"))]
+        if states[-1:] == ["paused"]:
+            resumption = Change(what="state", old="paused", new="training")
+            self._carry_out(Request(orders="resume", by="a restart"), [resumption])
 
     def attend(self) -> bool:
         """Returns whether to train on. While the run is paused, it does not return."""
@@ -76,8 +83,7 @@ class Supervisor:
             self._check()
             self._checks.done()
         if self._shows.is_due():
-            write_controls(self._record, self._controls())
-            write_arrays(latest_policy_path(self._record), *self._learner.policy())
+            self._show()
             self._shows.done()
         self._take_requests()
         if self.state == "paused":
@@ -87,16 +93,21 @@ class Supervisor:
             self._take_requests()
 
     def _check(self) -> None:
-        gravest: dict[str, Finding] = {}  # A rule acts once at a time, or one remedy might undo another.
+        """A rule acts once at a time, or one remedy might undo another. A refused one gives way to a more general."""
+        answers: dict[str, Answer] = {}
         for finding in self._announce(self._assess()):
-            if trigger := trigger_for(finding, self._rules):
-                gravest.setdefault(trigger, finding)
-        for trigger, finding in gravest.items():
-            request = Request(orders=self._rules[trigger], by=f"the rule on {trigger}", why=finding.message)
-            if sum(answer.by == request.by for answer in applied(self._journal)) >= MOST_FIRINGS:
-                self._note(self._answer(request, refusal=f"this rule has already acted {MOST_FIRINGS} times"))
-            elif self._consider(request, finding).changed("step") or self.state == "stopped":
-                return  # The other findings were of a history that is over.
+            for trigger in triggers_for(finding, self._rules):
+                answer = answers[trigger] = answers.get(trigger) or self._follow_rule(trigger, finding)
+                if answer.changed("step") or self.state == "stopped":
+                    return  # The other findings were of a history that is over.
+                if not answer.refusal:
+                    break
+
+    def _follow_rule(self, trigger: str, finding: Finding) -> Answer:
+        request = Request(orders=self._rules[trigger], by=f"the rule on {trigger}", why=finding.message)
+        if sum(answer.by == request.by for answer in applied(self._journal)) >= MOST_FIRINGS:
+            return self._refuse(request, f"this rule has already acted {MOST_FIRINGS} times")
+        return self._consider(request, finding)
 
     def _assess(self, status: str = "running") -> Assessment:
         try:
@@ -117,7 +128,7 @@ class Supervisor:
     def _take_requests(self) -> None:
         for request in waiting_requests(self._record):
             if self.state == "stopped":
-                self._note(self._answer(request, refusal="the run has been stopped"))
+                self._refuse(request, "the run has been stopped")
             else:
                 self._consider(request)
 
@@ -128,8 +139,7 @@ class Supervisor:
                 finding = next(iter(self._assess().findings), None)
             changes = plan(orders, self._controls(), self._learner.step, finding)
         except HandrailError as error:
-            self._note(answer := self._answer(request, refusal=str(error)))
-            return answer
+            return self._refuse(request, str(error))
         return self._carry_out(request, changes)
 
     def _carry_out(self, request: Request, changes: list[Change]) -> Answer:
@@ -151,8 +161,17 @@ class Supervisor:
             answer.changes.append(change)
         self._note(answer)
         learner.save()
-        write_controls(self._record, self._controls())
+        self._show()
         return answer
+
+    def _refuse(self, request: Request, reason: str) -> Answer:
+        self._note(answer := self._answer(request, reason))
+        self._learner.save()
+        return answer
+
+    def _show(self) -> None:
+        write_controls(self._record, self._controls())
+        write_arrays(latest_policy_path(self._record), *self._learner.policy())
 
     def _answer(self, request: Request, refusal: str | None = None) -> Answer:
         return Answer(step=self._learner.step, refusal=refusal, **request.model_dump())

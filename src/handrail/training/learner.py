@@ -52,16 +52,16 @@ class OurLearner:
         self._mirrors.add(step, chunk.scalars)
         if self.progress >= 1 or episodes // every > episodes_before // every:
             self.checkpoint()
+            if self.progress < 1:  # Not at a stop's checkpoint, which a replay would not have.
+                history.save_restore_point(self._folder, self._snapshot(), self._config.checkpoint_cap_mb)
 
     def checkpoint(self) -> None:
-        cap_mb, marked = self._config.checkpoint_cap_mb, self._landmarks
-        self._record.add_checkpoint(self.step, *self.policy(), cap_mb)
+        marked = self._landmarks
+        self._record.add_checkpoint(self.step, *self.policy(), self._config.checkpoint_cap_mb)
         visited = self._trainer.visited(self._state).reshape(-1, *self._task.observation_shape)
         if marked and "intervention" in self._changed:
             marked = replace(marked, exact_q=None)
         self._record.set_probes(replace(marked, visited=visited) if marked else as_probes(visited, []))
-        if self.progress < 1:
-            history.save_restore_point(self._folder, self._snapshot(), cap_mb)
 
     def save(self) -> None:
         history.save_snapshot(self._folder, self._snapshot())
@@ -124,12 +124,15 @@ class OurLearner:
         self._state = from_arrays(snapshot.state, like=self._trainer.initial_state())
 
     def _rebuild(self, changed: dict[str, Any]) -> None:
-        """A held epsilon and an intervention are compiled into the loop. The other knobs are part of the state."""
+        """A held epsilon, rehearsal and an intervention are compiled into the loop. The rest are in the state."""
         config, self._changed = self._config, changed
         self._world: World = intervened(self._task, config.intervention)
         if "epsilon" in changed:
             held = config.exploration.model_copy(update=dict.fromkeys(("start", "floor"), changed["epsilon"]))
             config = config.model_copy(update={"exploration": held})
+        if "rehearsal" in changed:
+            agent = config.agent.model_copy(update={"rehearsal": changed["rehearsal"]})
+            config = config.model_copy(update={"agent": agent})
         if "intervention" in changed:  # Even an empty one keeps the task's reward of the episodes under way.
             self._world = Intervened(self._task, Intervention.from_table(changed["intervention"]))
             config = config.model_copy(update={"intervention": self._world.intervention})

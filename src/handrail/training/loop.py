@@ -64,8 +64,9 @@ def _train_on(learner: OurLearner, supervisor: Supervisor, on_progress: Callable
         learner.advance()
     if learner.progress < 1 and learner.step:
         learner.checkpoint()
-    supervisor.close()
     learner.save()
+    supervisor.close()
+    learner.save()  # With its last findings.
     on_progress(min(learner.progress, 1))
     return learner.progress >= 1
 

@@ -57,9 +57,13 @@ class OffPolicyTrainer:
         return np.asarray(unpack(np.asarray(replay[rows])).observation)  # type: ignore[arg-type]
 
     def knobs(self, state: OffPolicyState) -> dict[str, float]:
-        return {"epsilon": float(state.schedule.epsilon), "learning-rate": float(state.learner.learning_rate)}
+        moving = {"epsilon": float(state.schedule.epsilon), "learning-rate": float(state.learner.learning_rate)}
+        return moving | {"rehearsal": self._agent.settings.rehearsal}
 
     def turned(self, state: OffPolicyState, knob: str, value: float) -> OffPolicyState:
+        if knob == "rehearsal":
+            needed = self.initial_state().retention
+            return state._replace(retention=needed and (state.retention or needed))
         if knob == "epsilon":
             return state._replace(schedule=state.schedule._replace(epsilon=jnp.float32(value)))
         return state._replace(learner=state.learner._replace(learning_rate=jnp.float32(value)))

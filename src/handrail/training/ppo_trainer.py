@@ -34,7 +34,7 @@ class PPOTrainer:
             update={"strength": float(config.agent.curiosity.strength > 0)}
         )
         self._agent = PPO(world, config.agent.model_copy(update={"curiosity": any_strength}))
-        self.refusals = {"epsilon": NO_EPSILON}
+        self.refusals = {"epsilon": NO_EPSILON, "rehearsal": "PPO has no replay to rehearse in"}
         if not config.agent.curiosity.strength:
             self.refusals["curiosity"] = "this run began with a curiosity strength of 0, so it has no such module"
 

@@ -14,6 +14,7 @@ from handrail.integrations.sb3.callback import HandrailCallback
 from handrail.integrations.sb3.exploration import EpsilonSchedule
 from handrail.runs import Header, Probes, RunWriter, is_record, read_header
 from handrail.runs.history import rewind_to_snapshot
+from handrail.runs.journal import applied, read_journal
 from handrail.supervision.alerts import Alerts
 from handrail.training.config import TrainConfig
 from handrail.worlds.highway.real import lasted, make_real_highway
@@ -56,6 +57,8 @@ def train_on_sb3(
     alerts: Alerts | None,
 ) -> None:
     assert isinstance(config.world, HighwaySettings) and config.steps is not None
+    if resume and applied(read_journal(out)):
+        raise HandrailError(f"the sb3 stack can only start again, which would lose the orders given to {out}")
     recording = _Recording(
         out,
         header,

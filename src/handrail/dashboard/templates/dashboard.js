@@ -54,6 +54,12 @@ async function refresh() {
   return "";
 }
 
+// What was typed for one order must not ride along with the next.
+function clearFields(...names) {
+  const fields = document.getElementById("controls")?.elements;
+  if (fields) for (const name of names) fields[name].value = "";
+}
+
 function showHint() {
   const fields = document.getElementById("controls")?.elements;
   if (fields) fields.amount.placeholder = fields.verb.selectedOptions[0]?.dataset.hint ?? "";
@@ -91,8 +97,10 @@ async function intervene(orders, why, mayFork) {
   try {
     const body = JSON.stringify({ run: place().get("run"), orders: twin + orders, why });
     const response = await ask("interventions", { method: "POST", body });
-    if (response.ok) say((await response.json()).message);
-    else say(await response.text(), "critical");
+    if (response.ok) {
+      say((await response.json()).message);
+      clearFields("amount", "why");
+    } else say(await response.text(), "critical");
   } catch {
     say("The server did not answer. The journal will show whether the run took the request.", "critical");
   }
@@ -109,11 +117,16 @@ view.addEventListener("click", ({ target }) => {
 view.addEventListener("submit", (event) => {
   event.preventDefault();
   const fields = event.target.elements;
-  if (event.target.id === "zoom") zoomTo(fields.from.value, fields.to.value);
-  else intervene(`${fields.verb.value} ${fields.amount.value}`, fields.why.value, true);
+  if (event.target.id === "zoom") return zoomTo(fields.from.value, fields.to.value);
+  const [verb, amount] = [fields.verb.value, fields.amount.value];
+  if (verb === "rollback" && !confirm(`Roll back to ${amount ? `step ${amount}` : "the last checkpoint"}?`)) return;
+  intervene(`${verb} ${amount}`, fields.why.value, true);
 });
 view.addEventListener("reset", () => zoomTo("", ""));
-view.addEventListener("change", showHint);
+view.addEventListener("change", ({ target }) => {
+  if (target.name === "verb") clearFields("amount");
+  showHint();
+});
 for (const name of ["hashchange", "visibilitychange"]) addEventListener(name, () => wake());
 
 (async function keepUp() {

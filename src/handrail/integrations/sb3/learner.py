@@ -1,5 +1,6 @@
 """A Stable-Baselines3 model in mid-`learn`, and the changes that a supervisor may make to it."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from handrail.integrations.episodes import EpisodeTracker
 from handrail.integrations.sb3.exploration import hold_epsilon
 from handrail.integrations.sb3.progress import Progress
 from handrail.integrations.sb3.raw import observation_normaliser
+from handrail.integrations.sb3.rehearsal import retain, why_no_rehearsal
 from handrail.integrations.sb3.shaped_steps import ShapedSteps
 from handrail.interventions.orders import SHAPING
 from handrail.interventions.settings import Intervention
@@ -35,6 +37,8 @@ class SB3Learner:
     def __init__(self, model: Any, record: RunWriter, tracker: EpisodeTracker, progress: Progress) -> None:
         self._model, self._record, self._tracker, self._progress = model, record, tracker, progress
         self._restored: tuple[dict[str, Any], dict[str, Any]] | None = None
+        # Trouble may come before the first checkpoint.
+        self._first_step, self._first = progress.step, deepcopy(self.policy())
 
     @property
     def step(self) -> int:
@@ -52,21 +56,29 @@ class SB3Learner:
             knobs["epsilon"] = model.exploration_rate
         else:
             refusals["epsilon"] = NO_EPSILON
+        if reason := why_no_rehearsal(model):
+            refusals["rehearsal"] = reason
+        else:
+            knobs["rehearsal"] = getattr(model.replay_buffer, "share", 0)
         if not self._tracker.collision.seen:
             refusals |= dict.fromkeys(SHAPING, _NO_COLLISIONS)
         return Controls(
             knobs={knob: float(f"{value:.6g}") for knob, value in knobs.items()},
             intervention=shaped.settings.in_brief() if shaped else {},
-            restore_points=[checkpoint.step for checkpoint in list_checkpoints(self._record.folder)],
+            restore_points=sorted({self._first_step, *(each.step for each in list_checkpoints(self._record.folder))}),
             refusals=refusals,
         )
 
     def policy(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        return describe_policy(self._model, statistics_of(observation_normaliser(self._model)))
+        weights, description = describe_policy(self._model, statistics_of(observation_normaliser(self._model)))
+        temperature = getattr(self._model, "log_ent_coef", None)
+        return weights, description | ({} if temperature is None else {"log_ent_coef": temperature.item()})
 
     def turn(self, knob: str, value: float) -> None:
         if knob == "epsilon":
             hold_epsilon(self._model, value)
+        elif knob == "rehearsal":
+            retain(self._model, value)
         else:
             self._model.learning_rate, self._model.lr_schedule = value, ConstantSchedule(value)
 
@@ -78,7 +90,9 @@ class SB3Learner:
     def roll_back(self, step: int) -> Path | None:
         """The record goes back. The model's own count goes on, so `learn` still ends when it was told to."""
         record, progress = self._record, self._progress
-        checkpoint = read_arrays(checkpoint_path(record.folder, step))
+        checkpoint = self._first if step == self._first_step else read_arrays(checkpoint_path(record.folder, step))
+        if step < self._first_step:
+            self._first_step, self._first = step, checkpoint
         self._restore(*checkpoint)
         self._restored = checkpoint if isinstance(self._model, OnPolicyAlgorithm) else None
         if planned := record.header.plan.steps:
@@ -104,6 +118,9 @@ class SB3Learner:
         for module in policy.modules():  # Adam's moments belong to the abandoned weights, and may be NaN.
             if isinstance(optimizer := getattr(module, "optimizer", None), torch.optim.Optimizer):
                 optimizer.state.clear()
+        if (temperature := description.get("log_ent_coef")) is not None:
+            self._model.log_ent_coef.data.fill_(temperature)
+            self._model.ent_coef_optimizer.state.clear()
         if (statistics := description["normalisation"]) and (normaliser := observation_normaliser(self._model)):
             for key, part in statistics["parts"].items():
                 moments = normaliser.obs_rms[key] if key else normaliser.obs_rms
