@@ -9,6 +9,7 @@ from handrail.worlds.registration import register_worlds
 if TYPE_CHECKING:
     from handrail.api import audit
     from handrail.findings import Finding, needs
+    from handrail.foresight import what_if
     from handrail.importers import find_runs, load_run
     from handrail.integrations.intervene import Intervene
     from handrail.integrations.watch import Watch
@@ -27,6 +28,7 @@ __all__ = [
     "load_run",
     "load_scenario",
     "needs",
+    "what_if",
 ]
 
 # Resolved on first use, so that `handrail --help` pays for neither Polars nor JAX.
@@ -40,6 +42,7 @@ _HOMES = {
     "load_run": "importers",
     "load_scenario": "worlds.highway.staging",
     "needs": "findings",
+    "what_if": "foresight",
 }
 
 

@@ -107,8 +107,8 @@ def given_probes(given: Given, road: dict[str, Any] | None) -> tuple[Probes | No
 
 
 def _staged(scenarios: list[Scenario], environment: Any, origin: Origin) -> tuple[Probes, list[str]]:
-    observations, blind_spots = zip(*(stage(environment, scenario, seed=0) for scenario in scenarios), strict=True)
-    notes = [note for each in blind_spots for note in each]
+    observations, complaints = zip(*(stage(environment, scenario, seed=0) for scenario in scenarios), strict=True)
+    notes = [note for each in complaints for note in each]
     return Probes(np.array(observations), [scenario.name for scenario in scenarios], origin), notes
 
 

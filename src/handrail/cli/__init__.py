@@ -11,9 +11,11 @@ from handrail.cli.audit import audit
 from handrail.cli.demo import demo
 from handrail.cli.intervene import intervene
 from handrail.cli.play import play
+from handrail.cli.scenarios import scenarios
 from handrail.cli.study import study
 from handrail.cli.train import train
 from handrail.cli.watch import watch
+from handrail.cli.what_if import what_if
 from handrail.errors import HandrailError
 
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -25,7 +27,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (study, train, audit, play, watch, intervene, demo):
+for command in (study, train, audit, play, what_if, scenarios, watch, intervene, demo):
     app.command(command)
 
 

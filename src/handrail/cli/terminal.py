@@ -40,7 +40,7 @@ def to_json(value: Any) -> str:
     return pydantic_core.to_json(value, indent=2, inf_nan_mode="null").decode()
 
 
-def _console(stderr: bool = False) -> Console:
+def new_console(stderr: bool = False) -> Console:
     # Without markup, so that a run named [bold] is printed as it is.
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
@@ -49,7 +49,7 @@ def _console(stderr: bool = False) -> Console:
 def progress_bars(totals: Mapping[str, int]) -> Iterator[Callable[[str, float], None]]:
     """Yields a function that moves the named bar. The bars appear on its first call, after any refusal."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    progress = Progress(*columns, console=_console(stderr=True))
+    progress = Progress(*columns, console=new_console(stderr=True))
     bars = {name: progress.add_task(name, total=total) for name, total in totals.items()}
 
     def show(name: str, completed: float) -> None:
@@ -71,20 +71,23 @@ def print_audits(audits: Sequence[RunAudit]) -> None:
         table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
         for row in rows:
             table.add_row(*row)
-        _console().print(table)
-        _console().print(f"{overall(audits)[1]} Brackets are 95% intervals over seeds.", style="bold")
+        new_console().print(table)
+        new_console().print(f"{overall(audits)[1]} Brackets are 95% intervals over seeds.", style="bold")
+
+
+def indented(*parts: Any) -> None:
+    new_console().print(Padding(Text.assemble(*parts), (0, 2), expand=False))
+
+
+def print_verdict(name: str, standing: str, verdict: str, facts: Sequence[str]) -> None:
+    new_console().print(Text.assemble((f"{name}: ", "bold"), (verdict, f"bold {_COLOURS.get(standing, 'default')}")))
+    for fact in facts:
+        indented(fact)
 
 
 def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
-    console = _console()
-
-    def indented(*parts: Any) -> None:
-        console.print(Padding(Text.assemble(*parts), (0, 2), expand=False))
-
-    colour = _COLOURS.get(audit.standing, "default")
-    console.print(Text.assemble((f"{audit.run.name}: ", "bold"), (audit.verdict, f"bold {colour}")))
-    for fact in audit.facts:
-        indented(fact)
+    console = new_console()
+    print_verdict(audit.run.name, audit.standing, audit.verdict, audit.facts)
     if audit.advice:
         indented((audit.advice, "bold"))
     if with_timeline and len(audit.timeline) > 1:
@@ -121,7 +124,7 @@ def _timeline_table(timeline: pl.DataFrame) -> Table:
 
 def print_effects(effects: Sequence[Effect]) -> None:
     console, names = (
-        _console(),
+        new_console(),
         {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"},
     )
     for answer, stretches, _ in effects:
@@ -136,7 +139,7 @@ def print_effects(effects: Sequence[Effect]) -> None:
 
 
 def print_play(summary: "PlaySummary", keys: Mapping[str, str | None], video: str | None) -> None:
-    console, count = _console(), len(summary.completed)
+    console, count = new_console(), len(summary.completed)
     time = f" in {short_number(summary.seconds)} simulated seconds" if summary.seconds else ""
     runs = f", over {summary.runs} runs" if summary.runs > 1 else ""
     console.print(f"{counted(count, 'episode')} completed{time}{runs}. Brackets are 95% intervals.")
@@ -162,7 +165,7 @@ def print_play(summary: "PlaySummary", keys: Mapping[str, str | None], video: st
 
 
 def print_study(result: "StudyResult", report: Path) -> None:
-    console = _console()
+    console = new_console()
     if result.judgements:
         table = Table("Claim", "Measured", "Outcome", box=box.SIMPLE_HEAD)
         for claim, interval, outcome in result.judgements:

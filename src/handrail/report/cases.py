@@ -98,11 +98,9 @@ def _behaviours_not_checked(trials: Trials) -> list[str]:
 
 
 def _media(folder: Path) -> list[Media]:
-    captions = {
-        TRAILS_FILE: f"Seed {FILMED_SEED}'s first episodes. A ring marks the start, red a collision and green a goal.",
-        CLIP_FILE: f"Seed {FILMED_SEED} at play.",
-    }
-    return [Media(folder / file, caption) for file, caption in captions.items() if (folder / file).exists()]
+    trails = f"Seed {FILMED_SEED}'s first episodes. A ring marks the start, red a collision and green a goal."
+    shown = {TRAILS_FILE: ("image/png", trails), CLIP_FILE: ("video/mp4", f"Seed {FILMED_SEED} at play.")}
+    return [Media((folder / file).read_bytes(), *about) for file, about in shown.items() if (folder / file).exists()]
 
 
 def _play_table(result: StudyResult, name: str) -> Table:

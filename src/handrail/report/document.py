@@ -1,7 +1,6 @@
 """What a report holds, and how it becomes one HTML file."""
 
 import base64
-import mimetypes
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -45,12 +44,13 @@ class Card:
 class Media:
     """A picture or a clip, which the page holds within itself."""
 
-    path: Path
+    content: bytes
+    mime_type: str
     caption: str
 
     @property
     def url(self) -> str:
-        return f"data:{mimetypes.guess_type(self.path)[0]};base64,{base64.b64encode(self.path.read_bytes()).decode()}"
+        return f"data:{self.mime_type};base64,{base64.b64encode(self.content).decode()}"
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from handrail.measures import q_variance
 from handrail.report.figure import INK, Figure, slug
 from handrail.report.panels import Panels
 from handrail.studies.curves import Trials, episode_band, probe_band, shared_stops, true_criticality
-from handrail.studies.maze_maps import CELLS_ACROSS, MazeMaps, map_stops, maze_maps
+from handrail.studies.maze_maps import CELLS_ACROSS, MazeMaps, map_stops, maze_maps, variance_parts
 from handrail.studies.results import StudyResult
 from handrail.worlds.maze.layout import ACTION_NAMES, MazeLayout
 
@@ -37,6 +37,8 @@ def map_figures(result: StudyResult) -> list[Figure]:
     worst = max(variants, key=lambda name: np.nan_to_num(result.summary[name]["unlearned"].estimate))
     if result.summary[worst]["unlearned"].estimate > 0.5:
         figures.insert(0, _forgetting(worst, variants[worst], maps[worst]))
+    ensembles = [name for name in variants if getattr(result.study.variants[name].agent, "heads", 1) > 1]
+    figures += [_split_maps(name, variants[name], maps[name]) for name in ensembles]
     return [*figures, _layout_figure(next(iter(maps.values())).layout)]
 
 
@@ -106,6 +108,17 @@ def _normalised_maps(name: str, maps: MazeMaps) -> Figure:
     return Figure(
         f"normalised-{slug(name)}", title, caption, panels.table, panels.charts, columns=4, aspect=1, narrowest=130
     )
+
+
+def _split_maps(name: str, trials: Trials, maps: MazeMaps) -> Figure:
+    panels, parts = Panels(), np.median([variance_parts(trial.run, maps.points) for trial in trials], axis=0)
+    for title, values in zip(("Exact", "Between actions", "Between heads"), (maps.exact, *parts), strict=True):
+        top = float(values.max()) or 1
+        cells = panels.rows(_map_frame(maps, {"criticality": values / top}), title)
+        panels.charts.append(_heat_map(cells, maps.layout, 1, f"{title}: up to {top:.2g}", "Share of the highest"))
+    caption = "An ensemble's final variance in its two parts, each on its own scale. The median over seeds."
+    title = f"Criticality or uncertainty: {name}"
+    return Figure(f"split-{slug(name)}", title, caption, panels.table, panels.charts, 3, aspect=1, narrowest=130)
 
 
 def _forgetting(name: str, trials: Trials, maps: MazeMaps) -> Figure:

@@ -13,6 +13,7 @@ from handrail.report.maze_figures import gap_figures, map_figures
 from handrail.report.panels import Panels
 from handrail.report.ppo_figures import ppo_figures
 from handrail.report.trade_off import trade_off_figure
+from handrail.report.trust_figures import trust_figures
 from handrail.studies.curves import Trials, ec_curve, episode_band, probe_band, true_criticality
 from handrail.studies.results import StudyResult
 from handrail.worlds.highway.scenario import paper_scenarios
@@ -24,7 +25,12 @@ def study_figures(result: StudyResult) -> list[Figure]:
     criticality = [_evolution(label, variants) for label, variants in _by_probe_label(result).items()]
     training = [_training(result)] if result.off_policy_trials else []
     of_dqn = [*map_figures(result), *criticality, *training, *gap_figures(result), *_by_length(result)]
-    return [*([trade_off_figure(result)] if result.study.play else []), *of_dqn, *ppo_figures(result)]
+    return [
+        *([trade_off_figure(result)] if result.study.play else []),
+        *trust_figures(result),
+        *of_dqn,
+        *ppo_figures(result),
+    ]
 
 
 def _by_probe_label(result: StudyResult) -> dict[str, dict[str, Trials]]:

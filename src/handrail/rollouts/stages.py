@@ -22,11 +22,16 @@ class Stage(NamedTuple):
     usual_goal: SignalSource = None
 
 
-def world_to_play(policy: Path, name: str | None, overrides: Mapping[str, Any]) -> Mapping[str, Any]:
+def record_of(policy: Path | None) -> Path | None:
+    """The run of ours that this is, or is a checkpoint of."""
+    return next((folder for folder in (policy, *policy.parents[:2]) if is_record(folder)), None) if policy else None
+
+
+def world_to_play(policy: Path | None, name: str | None, overrides: Mapping[str, Any]) -> Mapping[str, Any]:
     """The world asked for. A run of ours brings its world's settings, unless another world is named."""
     for key in overrides.keys() - {"world"}:
-        raise HandrailError(f"play can set only the world's settings, as in --set world.{key}=...")
-    record = next((folder for folder in (policy, *policy.parents[:2]) if is_record(folder)), None)
+        raise HandrailError(f"only the world's settings can be set here, as in --set world.{key}=...")
+    record = record_of(policy)
     trained_in = read_header(record).config.get("world", {}) if record else {}
     if not (name or trained_in):
         raise HandrailError("say where to play: --world for one of ours, or --env for your own")

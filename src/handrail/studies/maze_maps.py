@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from handrail.measures import q_variance
+from handrail.measures.criticality import split_variance
 from handrail.policies import load_policy
+from handrail.policies.mlp import QNetwork
 from handrail.runs import Run
 from handrail.studies.curves import Trials, checkpoints_at
 from handrail.worlds.maze.exact import exact_q
@@ -43,6 +45,13 @@ def maze_maps(trials: Trials, stops: np.ndarray) -> MazeMaps:
     ]
     # The median, because one diverged trial would be all that a mean showed.
     return MazeMaps(layout, points, stops, np.median(learned, axis=0), exact)
+
+
+def variance_parts(run: Run, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A trained ensemble's variance between actions, and between heads."""
+    ensemble = load_policy(run.path)
+    assert isinstance(ensemble, QNetwork)
+    return split_variance(ensemble.by_head(MazeLayout.from_table(run.config["world"]).scale(points)))
 
 
 @lru_cache(maxsize=8)

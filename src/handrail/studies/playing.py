@@ -1,13 +1,11 @@
 """After a trial has trained: play its last checkpoint, and keep what was seen beside its record."""
 
-import json
 import math
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
 
-import pydantic_core
 from pydantic import Field
 
 from handrail.errors import HandrailError
@@ -16,19 +14,20 @@ from handrail.rollouts.play import Session, play
 from handrail.rollouts.play_summary import PlaySummary
 from handrail.rollouts.signals import Signal
 from handrail.rollouts.stages import Stage, world_stage
-from handrail.runs.files import write_atomically
-from handrail.settings import Settings
+from handrail.studies.follow_ups import FollowUp
 from handrail.training.config import TrainConfig
 from handrail.worlds.arenas.settings import ArenaSettings
 from handrail.worlds.catalog import world_settings
 
-PLAY_FILE, CLIP_FILE, TRAILS_FILE = "play.json", "play.mp4", "trails.png"
+CLIP_FILE, TRAILS_FILE = "play.mp4", "trails.png"
 FILMED_SEED = 0
 _CLIP_SECONDS, _DRAWN_EPISODES = 8, 3
 
 
-class PlaySettings(Settings):
+class PlaySettings(FollowUp):
     """Play each trained agent, as `handrail play` does."""
+
+    file = "play.json"
 
     seconds: tuple[Annotated[int, Field(ge=1, le=100_000)], ...] = Field((180,), min_length=1, max_length=10)
     runs: int = Field(5, ge=1, le=1000, description="Independent runs of each duration.")
@@ -43,39 +42,31 @@ class PlaySettings(Settings):
                     f"an agent from {config.world.name} cannot play in {other.name}: its senses or actions differ"
                 )
 
+    def find_out(self, config: TrainConfig, folder: Path) -> dict[str, Any]:
+        """No intervention applies: nothing is switched off, and rewards are the world's."""
 
-def play_trial(config: TrainConfig, folder: Path, settings: PlaySettings) -> None:
-    """No intervention applies: nothing is switched off, and rewards are the world's."""
+        def play_in(stage: Stage) -> dict[int, Any]:
+            assert stage.step_seconds
+            played = {}
+            for seconds in self.seconds:
+                session = _session(stage, steps=math.ceil(seconds / stage.step_seconds - 1e-6))
+                episodes = play(policy, session, config.seed + seconds, policy.is_stochastic)
+                played[seconds] = PlaySummary(episodes, stage.step_seconds, True, True).to_json()
+            return played
 
-    def play_in(stage: Stage) -> dict[int, Any]:
-        assert stage.step_seconds
-        played = {}
-        for seconds in settings.seconds:
-            session = _session(stage, steps=math.ceil(seconds / stage.step_seconds - 1e-6))
-            episodes = play(policy, session, config.seed + seconds, policy.is_stochastic)
-            played[seconds] = PlaySummary(episodes, stage.step_seconds, True, True).to_json()
-        return played
-
-    policy, world = load_policy(folder), config.world
-    unusual = set(world.rewards()) if settings.usual_rewards and isinstance(world, ArenaSettings) else None
-    home = world_stage(world.model_dump(exclude=unusual), settings.runs)
-    elsewhere = {name: play_in(world_stage({"name": name}, settings.runs)) for name in settings.elsewhere}
-    whole = {"settings": settings.model_dump(mode="json"), "seconds": play_in(home), "elsewhere": elsewhere}
-    if config.seed == FILMED_SEED:
-        _film(policy, home, folder)
-    write_atomically(folder / PLAY_FILE, pydantic_core.to_json(whole, indent=2, inf_nan_mode="null"))
-
-
-def was_played(folder: Path, settings: PlaySettings) -> bool:
-    try:
-        return PlaySettings(**json.loads((folder / PLAY_FILE).read_bytes())["settings"]) == settings
-    except (OSError, ValueError, KeyError):
-        return False
+        policy, world = load_policy(folder), config.world
+        unusual = set(world.rewards()) if self.usual_rewards and isinstance(world, ArenaSettings) else None
+        home = world_stage(world.model_dump(exclude=unusual), self.runs)
+        elsewhere = {name: play_in(world_stage({"name": name}, self.runs)) for name in self.elsewhere}
+        whole = {"seconds": play_in(home), "elsewhere": elsewhere}
+        if config.seed == FILMED_SEED:
+            _film(policy, home, folder)
+        return whole
 
 
 def read_play(folder: Path, elsewhere: str | None = None) -> dict[str, dict[str, Any]]:
     """What `handrail play --json` would print, by duration."""
-    whole = json.loads((folder / PLAY_FILE).read_bytes())
+    whole = PlaySettings.read(folder)
     return whole["elsewhere"][elsewhere] if elsewhere else whole["seconds"]
 
 

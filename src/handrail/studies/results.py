@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from handrail.auditing import RunAudit, audit_run
+from handrail.auditing.probe_sources import ProbeSource
 from handrail.errors import HandrailError
 from handrail.findings import Missing
 from handrail.findings.unlearning import unlearning
@@ -209,12 +210,13 @@ class StudyResult:
 
 def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyResult:
     audits: dict[str, list[RunAudit]] = {}
+    source = ProbeSource(list(study.scenarios) or None)
     failed = {folder.name: reason for folder, reason in failures.items()}
     for trial in study.trials(out):
         if trial.folder in failures:
             continue
         try:
-            audit = audit_run(read_record(trial.folder))
+            audit = audit_run(read_record(trial.folder), source)
             if trial.config.agent.name != "ppo":
                 audit.evidence.q_values()
             if audit.run.episodes.is_empty():

@@ -10,7 +10,6 @@ from handrail.runs import is_record, read_header
 from handrail.runs.files import write_atomically
 from handrail.runs.writer import lock_folder, require_empty
 from handrail.settings import differences
-from handrail.studies.playing import was_played
 from handrail.studies.study import Study, Trial
 from handrail.studies.workers import Job, run_jobs
 from handrail.training.cores import usable_cores
@@ -28,14 +27,17 @@ def run_study(
     variants = _merged_variants(study, out)
     with lock_folder(out):
         write_atomically(out / STUDY_FILE, json.dumps({"name": study.name, "variants": variants}, indent=2).encode())
-        pending = []
+        pending, jobs = [], []
         for trial in study.trials(out):
-            if _is_trained(trial) and (study.play is None or was_played(trial.folder, study.play)):
+            is_trained = _is_trained(trial)
+            undone = [each for each in study.follow_ups if not (is_trained and each.is_done(trial.folder))]
+            if is_trained and not undone:
                 on_progress(trial, 1.0)
             else:
                 pending.append(trial)
+                jobs.append(Job(trial.config, trial.folder, undone, is_trained))
         failures = run_jobs(
-            [Job(trial.config, trial.folder, study.play, _is_trained(trial)) for trial in pending],
+            jobs,
             workers or usable_cores(),
             lambda index, fraction: on_progress(pending[index], fraction),
         )

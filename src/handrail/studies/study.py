@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -12,13 +12,18 @@ from pydantic import Field, field_validator
 from handrail.errors import HandrailError, nearest
 from handrail.settings import Settings, merge, named, read_toml
 from handrail.studies.claims import Claim, check_names, matching
+from handrail.studies.follow_ups import FollowUp
 from handrail.studies.measures import Measure, measures_for
 from handrail.studies.playing import PlaySettings
+from handrail.studies.trying import Disturb, WhatIfFollowUp
 from handrail.training.config import TrainConfig, resolve_config
 from handrail.worlds.catalog import settings_class
+from handrail.worlds.highway.scenario import Scenario, read_scenarios
+from handrail.worlds.highway.settings import HighwaySettings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
+_AS_WRITTEN = ("question", "seeds", "claims", "play", "what_if", "disturb", "published")
 
 
 class StudyFile(Settings):
@@ -30,6 +35,9 @@ class StudyFile(Settings):
     variants: dict[str, dict[str, Any]] = Field({"default": {}}, min_length=1)
     sizes: dict[str, dict[str, Any]] = Field({}, description="Each is laid over the whole file when it is asked for.")
     play: PlaySettings | None = None
+    what_if: WhatIfFollowUp | None = None
+    disturb: Disturb | None = None
+    scenarios: tuple[str, ...] = Field((), description="On a highway, the scenario files to probe in place of `paper`.")
     published: dict[str, dict[str, float]] = Field(
         {}, description="By variant and measure, figures to show beside ours."
     )
@@ -66,9 +74,29 @@ class Study:
     claims: tuple[Claim, ...]
     play: PlaySettings | None = None
     published: dict[str, dict[str, float]] = field(default_factory=dict)
+    what_if: WhatIfFollowUp | None = None
+    disturb: Disturb | None = None
+    scenarios: tuple[Scenario, ...] = ()
+
+    @property
+    def follow_ups(self) -> list[FollowUp]:
+        return [each for each in (self.play, self.what_if, self.disturb) if each]
 
     def measures(self, variant: str) -> dict[str, Measure]:
-        return measures_for(self.variants[variant], self.play)
+        return measures_for(self.variants[variant], self.follow_ups)
+
+    def check(self) -> None:
+        for follow_up in self.follow_ups:
+            follow_up.check_suits(self.variants.values())
+        for config, scenario in product(self.variants.values(), self.scenarios):
+            if not isinstance(config.world, HighwaySettings):
+                raise HandrailError(f"scenarios need a highway, and {config.world.name} is not one")
+            scenario.check_lanes(config.world.lanes_count)
+        measures = {name: self.measures(name) for name in self.variants}
+        for claim in self.claims:
+            check_names("a claim", chain(*claim.subjects), [claim.measure], measures)
+        for name, figures in self.published.items():
+            check_names("published", [name], figures, measures)
 
     def only(self, patterns: tuple[str, ...]) -> Self:
         """The variants that match, and the claims that they can be set against."""
@@ -105,20 +133,21 @@ def load_study(
             settings_class(world)
         if file.seeds * len(file.variants) > MAX_TRIALS:
             raise HandrailError(f"a study may have at most {MAX_TRIALS:,} trials")
-        variants = {name: _resolve_variant(file, name, overrides or {}) for name in file.variants}
-        if file.play:
-            file.play.check_suits(variants.values())
-        measures = {name: measures_for(config, file.play) for name, config in variants.items()}
-        for claim in file.claims:
-            check_names("a claim", chain(*claim.subjects), [claim.measure], measures)
-        for name, figures in file.published.items():
-            check_names("published", [name], figures, measures)
+        study = Study(
+            name=f"{path.stem}-{size}" if size else path.stem,
+            title=file.title or path.stem,
+            variants={name: _resolve_variant(file, name, overrides or {}) for name in file.variants},
+            scenarios=tuple(chain(*(_scenarios(each, path.parent) for each in file.scenarios))),
+            **{key: getattr(file, key) for key in _AS_WRITTEN},
+        )
+        study.check()
     except HandrailError as error:
         raise HandrailError(f"{name_or_path}: {error}") from None
-    name = f"{path.stem}-{size}" if size else path.stem
-    return Study(
-        name, file.title or path.stem, file.question, file.seeds, variants, file.claims, file.play, file.published
-    )
+    return study
+
+
+def _scenarios(name: str, beside: Path) -> list[Scenario]:
+    return read_scenarios(beside / Path(name).expanduser() if Path(name).suffix else name)
 
 
 def _size(file: StudyFile, size: str | None) -> Mapping[str, Any]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from handrail.errors import HandrailError, first_line
 from handrail.runs import read_header
-from handrail.studies.playing import PlaySettings, play_trial
+from handrail.studies.follow_ups import FollowUp
 from handrail.training.config import TrainConfig
 from handrail.training.cores import serve_parent
 
@@ -22,7 +22,7 @@ _PROGRESS_SECONDS = 0.2
 class Job(NamedTuple):
     config: TrainConfig
     folder: Path
-    play: PlaySettings | None = None
+    follow_ups: Sequence[FollowUp] = ()
     is_trained: bool = False
 
 
@@ -33,7 +33,7 @@ class _Worker:
 
 
 def run_jobs(jobs: Sequence[Job], workers: int, on_progress: Callable[[int, float], None]) -> dict[int, str]:
-    """Train and play every job, and return why each failed one failed, by index.
+    """Train and follow up every job, and return why each failed one failed, by index.
 
     A standard process pool would not do: one worker killed for memory breaks all the others' jobs.
     """
@@ -108,8 +108,8 @@ def _serve(connection: Connection) -> None:
                 train(job.config, job.folder, resume=True, on_progress=report)
             if read_header(job.folder).status != "finished":
                 raise HandrailError("it was stopped: run the study again to resume it")
-            if job.play:
-                play_trial(job.config, job.folder, job.play)
+            for follow_up in job.follow_ups:
+                follow_up.carry_out(job.config, job.folder)
             connection.send(("ended", None))
         except Exception as error:  # Whatever one trial raises, the others go on.
             connection.send(("ended", first_line(error)))

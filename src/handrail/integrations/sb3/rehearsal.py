@@ -74,7 +74,8 @@ class Rehearsing:
         usual = self._buffer.sample(batch_size - count, env=env)
         if not count:
             return usual
-        rare = self._store._get_samples(np.random.randint(self.stored, size=count), env)
+        rows = np.random.randint(self.stored, size=count)  # noqa: NPY002 (the generator that the model seeds)
+        rare = self._store._get_samples(rows, env)
         if usual.discounts is not None:  # An n-step buffer's. Ours are single steps.
             rare = rare._replace(discounts=torch.full_like(rare.rewards, self._model.gamma))
         return type(usual)(*map(_join, usual, rare))

@@ -8,15 +8,16 @@ from handrail.auditing import RunAudit
 from handrail.measures import moving_mean, q_variance
 from handrail.studies.curves import checkpoint_episodes
 from handrail.studies.measures.general import FINAL_CHECKPOINTS, Measure
+from handrail.worlds.highway.scenario import FOUND, paper_scenarios
 
 _NEAR_EPISODES = 150
 
 
 def _curve(audit: RunAudit, scenario: str | None) -> np.ndarray:
-    """Criticality at each checkpoint, of one scenario or of them all."""
+    """Criticality at each checkpoint, of the scenarios with one name, or of the paper's four."""
     values = audit.evidence.q_values()
-    members = values.probes.groups().get(scenario) if scenario else slice(None)
-    return np.full(len(values.steps), np.nan) if members is None else q_variance(values.scores[:, members]).mean(axis=1)
+    members = np.isin(values.probes.labels, scenario or [each.name for each in paper_scenarios()])
+    return q_variance(values.scores[:, members]).mean(axis=1) if members.any() else np.full(len(values.steps), np.nan)
 
 
 def _level(audit: RunAudit, scenario: str | None, episode: int | None) -> float:
@@ -58,6 +59,7 @@ MEASURES = {
         )
         for number in range(1, 5)
     },
+    "found_since_1000": Measure("The same, for found scenarios", partial(_change, scenario=FOUND, since=1000)),
     "scenario_1_since_1500": Measure(
         "Scenario 1's final level over that near episode 1,500",
         partial(_change, scenario="scenario-1", since=1500),

@@ -1,13 +1,16 @@
 """What the paper measures in the maze."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from handrail.auditing import RunAudit
 from handrail.measures import q_variance
 from handrail.policies import load_policy
+from handrail.studies.maze_maps import variance_parts
 from handrail.studies.measures.general import FINAL_CHECKPOINTS, Measure, retention_of
+from handrail.worlds.maze.exact import exact_q
 from handrail.worlds.maze.layout import MazeLayout
 
 _SURROUNDINGS_STRIDES = 3
@@ -19,6 +22,18 @@ def _share_of_truth(audit: RunAudit) -> float:
         return np.nan
     final = np.median(q_variance(values.scores[-FINAL_CHECKPOINTS:]).mean(axis=1))
     return float(final / q_variance(values.probes.exact_q).mean())
+
+
+def _is_near_truth(audit: RunAudit) -> float:
+    share = _share_of_truth(audit)
+    return np.nan if np.isnan(share) else float(abs(share - 1) <= 0.1)
+
+
+def _explained(audit: RunAudit, part: int) -> float:
+    layout = MazeLayout.from_table(audit.run.config["world"])
+    points = layout.lattice()[~layout.ends_episode(*layout.lattice().T)]
+    exact = q_variance(exact_q(layout, audit.run.task.discount or 0, points))
+    return float(np.corrcoef(variance_parts(audit.run, points)[part], exact)[0, 1] ** 2)
 
 
 def _surroundings_retention(audit: RunAudit) -> float:
@@ -46,6 +61,7 @@ def _share_of_gap_actions(actions: tuple[str, str], episodes: slice) -> Callable
 
 MEASURES = {
     "share_of_truth": Measure("Final criticality of the gap over its exact value", _share_of_truth),
+    "near_truth": Measure("Share of trials in which that ends within a tenth of 1", _is_near_truth),
     "surroundings_retention": Measure(
         "Retention at the cliff's edge within three strides of the gap", _surroundings_retention
     ),
@@ -59,3 +75,10 @@ MEASURES = {
         _share_of_gap_actions(("left", "right"), slice(None)),
     ),
 }
+OF_ENSEMBLES = {
+    f"truth_in_{name}": Measure(
+        f"Share of the map of variance between {name} that exact criticality explains", partial(_explained, part=part)
+    )
+    for part, name in enumerate(("actions", "heads"))
+}
+SHARES = {"near_truth"}

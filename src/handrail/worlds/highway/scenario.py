@@ -12,6 +12,8 @@ from handrail.settings import Settings, read_toml
 from handrail.worlds.highway.settings import CAR_LENGTH_M, MAX_VEHICLES, TOP_SPEED_MPS
 
 BUILT_IN = Path(__file__).with_name("scenarios")
+FOUND = "found scenarios"
+"""The name that a search gives to all that it finds, so that an audit judges them together."""
 
 # The agent observes how far down the road it is, up to 200 m. Training is nearly all beyond that.
 _START_M = 1000.0
@@ -79,7 +81,7 @@ class Scenario(Settings):
                     f"{self.name}: {name} is in lane {vehicle.lane}, and the road's lanes are 0 to {lanes - 1}"
                 )
 
-    def blind_spots(self, unseen: list[int]) -> list[str]:
+    def warnings_about(self, unseen: list[int]) -> list[str]:
         """A warning for each vehicle, by its place in the cast, that the agent cannot observe."""
         return [
             f"{self.name}: {self.cast()[index][0]} is invisible to the agent. It is too far behind or ahead, "
@@ -93,12 +95,16 @@ class ScenarioList(Settings):
 
 
 def read_scenarios(name_or_path: str | Path) -> list[Scenario]:
-    """A file holds one scenario, or several under `[[scenarios]]`. `paper` and `scenario-1` to 4 are built in."""
+    """A file holds one scenario, or several under `[[scenarios]]`. Built in are `paper`, its `scenario-1` to 4,
+    and a `hundred` that `handrail scenarios` found."""
     path = Path(name_or_path).expanduser()
+    if str(name_or_path) == "hundred" and not path.is_file():
+        path = BUILT_IN / "hundred.toml"
     if not path.suffix and not path.is_file():
         known = {"paper": list(paper_scenarios()), **{each.name: [each] for each in paper_scenarios()}}
         if str(name_or_path) not in known:
-            raise HandrailError(f"{path} does not exist; the nearest built-in is {nearest(path.name, known)!r}")
+            meant = nearest(path.name, [*known, "hundred"])
+            raise HandrailError(f"{path} does not exist; the nearest built-in is {meant!r}")
         return known[str(name_or_path)]
     table = read_toml(path)
     try:
@@ -112,4 +118,4 @@ def read_scenarios(name_or_path: str | Path) -> list[Scenario]:
 
 @cache
 def paper_scenarios() -> tuple[Scenario, ...]:
-    return tuple(scenario for path in sorted(BUILT_IN.glob("*.toml")) for scenario in read_scenarios(path))
+    return tuple(scenario for path in sorted(BUILT_IN.glob("scenario-*.toml")) for scenario in read_scenarios(path))

@@ -21,8 +21,8 @@ def load_scenario(env: gymnasium.Env[Any, Any], scenario: str | os.PathLike[str]
     first, *others = read_scenarios(os.fspath(scenario))
     if others:
         raise HandrailError(f"{scenario} holds {len(others) + 1} scenarios, and a road takes one")
-    observation, blind_spots = stage(env, first, seed)
-    for message in blind_spots:
+    observation, complaints = stage(env, first, seed)
+    for message in complaints:
         warnings.warn(message, HandrailWarning, stacklevel=2)
     return observation
 
@@ -40,7 +40,7 @@ def stage(env: gymnasium.Env[Any, Any], scenario: Scenario, seed: int | None = N
         observation, unseen = np.array(inner.world.observe(inner.state)), inner.world.unseen(inner.state)
     else:
         raise HandrailError(f"scenarios need a highway, and {type(inner).__name__} is not one")
-    return _as_wrapped(env, observation), scenario.blind_spots(unseen)
+    return _as_wrapped(env, observation), scenario.warnings_about(unseen)
 
 
 def _as_wrapped(env: gymnasium.Env[Any, Any], observation: Any) -> Any:

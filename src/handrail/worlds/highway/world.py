@@ -67,7 +67,7 @@ class Highway(World):
 
     def unseen(self, state: HighwayState) -> list[int]:
         """The vehicles that have no row in the observation."""
-        return np.flatnonzero(~np.asarray(seats(state.traffic, self.settings)).any(axis=0)).tolist()
+        return np.flatnonzero(~np.asarray(_seats(state.traffic, self.settings)).any(axis=0)).tolist()
 
     def step(self, state: HighwayState, action: jax.Array, key: jax.Array) -> tuple[HighwayState, Outcome]:
         settings = self.settings
@@ -110,7 +110,7 @@ class Highway(World):
         for scenario in scenarios:
             state = self.stage(scenario)
             observations.append(_observe(self, state))
-            for message in scenario.blind_spots(self.unseen(state)):
+            for message in scenario.warnings_about(self.unseen(state)):
                 warnings.warn(message, HandrailWarning, stacklevel=2)
         return Landmarks(np.array(observations), [scenario.name for scenario in scenarios]) if scenarios else None
 
@@ -131,4 +131,4 @@ class Highway(World):
         return (reward - worst) / (best - worst) if settings.normalize_reward else reward
 
 
-_observe = jax.jit(Highway.observe)
+_observe, _seats = jax.jit(Highway.observe), jax.jit(seats, static_argnums=1)

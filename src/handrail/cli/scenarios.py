@@ -1,0 +1,77 @@
+"""`handrail scenarios`"""
+
+from pathlib import Path
+
+from handrail.cli.options import Overrides
+from handrail.errors import HandrailError
+
+MAX_SCENARIOS = 2000
+
+
+def scenarios(
+    out: Path,
+    /,
+    *,
+    policy: Path | None = None,
+    world: str | None = None,
+    overrides: Overrides = (),
+    count: int = 100,
+    confirm: int = 0,
+    seed: int = 0,
+    json: bool = False,
+) -> None:
+    """Search highway traffic for varied scenarios in which one action crashes and another is safe.
+
+    Parameters
+    ----------
+    out
+        The TOML file to write, for audit's --probes.
+    policy
+        Who drives on after the first action. By default the vehicle keeps its lane and speed.
+    world
+        highway or highway-fast, whose settings --set world.KEY=VALUE changes. A run of ours defaults to its own.
+    count
+        Scenarios to keep.
+    confirm
+        Play this many of them again in the real highway-env, and compare.
+    seed
+        The same seed gives the same scenarios.
+    json
+        Print JSON instead of text.
+    """
+    from handrail.training.cores import use_one_core
+
+    use_one_core()
+    from handrail.cli.terminal import to_json
+    from handrail.cli.terminal_what_if import print_scenarios
+    from handrail.errors import require_extra
+    from handrail.policies import load_policy
+    from handrail.rollouts.stages import record_of, world_to_play
+    from handrail.runs.files import write_atomically
+    from handrail.settings import parse_overrides
+    from handrail.whatif import search
+    from handrail.worlds.catalog import world_settings
+    from handrail.worlds.highway.settings import HighwaySettings
+
+    if not (1 <= count <= MAX_SCENARIOS and 0 <= confirm <= count and seed >= 0):
+        raise HandrailError(f"--count takes 1 to {MAX_SCENARIOS:,}, --confirm 0 to that count, and --seed 0 or more")
+    if out.suffix.lower() != ".toml" or out.exists():
+        raise HandrailError(f"name a .toml file that does not exist yet, not {out}")
+    if confirm:
+        require_extra("highway", "highway_env", purpose="--confirm")
+    named = world or (None if record_of(policy) else "highway")
+    road = world_settings(world_to_play(policy, named, parse_overrides(overrides)))
+    if not isinstance(road, HighwaySettings):
+        raise HandrailError(f"scenarios need a highway, and {road.name} is not one")
+
+    driver = load_policy(policy) if policy else search.CRUISE
+    found = search.search(driver, road, count, seed)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, "\n".join(each.to_toml() for each in found).encode())
+    sample = [found[index * count // confirm] for index in range(confirm)]
+    agrees = search.confirm(driver, road, sample) if sample else None
+    if json:
+        confirmed = [] if agrees is None else agrees.tolist()
+        print(to_json({"scenarios": [each.to_json() for each in found], "agrees_with_real": confirmed}))
+    else:
+        print_scenarios(found, agrees, out)

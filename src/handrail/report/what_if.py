@@ -1,0 +1,141 @@
+"""Arrange what rollouts found as a report."""
+
+import io
+from dataclasses import replace
+
+import altair as alt
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from handrail.measures import Interval
+from handrail.measures.intervals import counted, short_number
+from handrail.report.document import Card, Media, Report, Section, Table
+from handrail.report.figure import MUTED, PALETTE, Figure
+from handrail.report.panels import Panels
+from handrail.whatif.examination import Examination
+from handrail.whatif.ratings import TITLES
+
+_PICTURES, _PICTURE_SIZE, _MOST_DOTS = 4, (960, 300), 2000
+_KINDS = {"other": "#9aa1ad", "critical": PALETTE[0], "blind spot": PALETTE[1]}
+
+
+def what_if_report(examination: Examination, name: str) -> Report:
+    figures = [_beliefs(examination)] if examination.ratings else []
+    section = replace(what_if_section(examination, name), figures=figures, media=_pictures(examination))
+    return Report(f"What if? {name}", "Does this agent know where its choices matter?", [section])
+
+
+def what_if_section(examination: Examination, name: str) -> Section:
+    """Its words and tables."""
+    settings, truth, findings = examination.settings, examination.truth, examination.findings
+    rollouts = "Nothing is random, so one rollout is exact" if truth.is_exact else f"{settings.rollouts} rollouts each"
+    facts = [
+        f"{examination.is_critical.sum():,} of {counted(len(examination.visits), 'state')} are critical: one random "
+        f"action loses more than {short_number(examination.tolerance)} of return against the best.",
+        f"Each action was followed for {counted(settings.steps, 'step')} at a discount of {settings.gamma:g}. "
+        f"{rollouts}. States were restored by {examination.simulator.method}.",
+    ]
+    is_warned, reason = any(each.severity != "info" for each in findings), examination.why_unchecked
+    return Section(
+        name=name,
+        standing="warning" if is_warned else "unchecked" if reason else "clear",
+        verdict=examination.verdict,
+        facts=facts,
+        cards=[Card(finding, figure="beliefs") for finding in findings],
+        not_checked=[f"Blind spots: {reason}."] if reason else [],
+        figures=[],
+        tables=[_worst_table(examination), *(_rating_tables(examination) if examination.ratings else [])],
+    )
+
+
+def _worst(examination: Examination) -> list[int]:
+    """Blind spots, or else the most critical states; none twice."""
+    spots = examination.blind_spots
+    order = spots if len(spots) else np.argsort(-examination.truth.criticality, kind="stable")
+    _, firsts = np.unique([examination.visits[index].observation.ravel() for index in order], axis=0, return_index=True)
+    return order[np.sort(firsts)[:_PICTURES]].tolist()
+
+
+def _kind_of_worst(examination: Examination) -> str:
+    return "blind spots" if len(examination.blind_spots) else "states"
+
+
+def _worst_table(examination: Examination) -> Table:
+    rows, names = [], examination.simulator.action_names
+    for number, index in enumerate(_worst(examination), 1):
+        state = examination.describe_state(index)
+        for place, action in enumerate(state["actions"]):
+            chances = state["collision_chances"]
+            rows.append(
+                [
+                    "" if place else f"{number}: {_words(state['criticality'])}",
+                    f"{names[action] if names else np.round(action, 2)}{' (its choice)' * (place == state['own'])}",
+                    _words(state["losses"][place]),
+                    _words(chances[place]) if chances else "unknown",
+                ]
+            )
+    caption = "A loss is against the agent's own choice, so a negative one is a gain. Brackets are 95% intervals."
+    header = ["True criticality", "Action", "Loss in return", "Chance of a collision"]
+    return Table(f"The worst {_kind_of_worst(examination)}", header, rows, caption, leads=True)
+
+
+def _rating_tables(examination: Examination) -> list[Table]:
+    assert examination.basis
+    rows = [[TITLES[name], *map(short_number, scores.values())] for name, scores in examination.agreement.items()]
+    caption = (
+        "Spearman's correlation with true criticality, and the chance that a critical state is rated above another. "
+        "A measure that knows nothing gets 0 and 0.5."
+    )
+    longest = examination.settings.lapses[-1]
+    bands = [
+        [short_number(band.top), f"{band.states:,}", f"{band.margin}{' or more' * (band.margin == longest)}"]
+        for band in examination.margin_bands
+    ]
+    return [
+        Table("How well its own measures rank the truth", ["Measure", "Correlation", "Separation"], rows, caption),
+        Table(
+            "Safety margins",
+            [f"{TITLES[examination.basis]} up to", "States", "Random actions affordable"],
+            bands,
+            "The random actions in a row after which 95% of such states are still within the tolerance.",
+        ),
+    ]
+
+
+def _words(bounded: tuple[float, float, float]) -> str:
+    return short_number(bounded[0]) if bounded[1] == bounded[2] else str(Interval(*bounded))
+
+
+def _pictures(examination: Examination) -> list[Media]:
+    media, names = [], examination.simulator.action_names
+    for number, index in enumerate(_worst(examination), 1):
+        if (pixels := examination.simulator.picture(examination.visits[index].saved)) is None:
+            return []
+        image, file = Image.fromarray(pixels), io.BytesIO()
+        image.thumbnail(_PICTURE_SIZE)
+        image.save(file, "png")
+        caption = f"{number}. True criticality {short_number(examination.truth.criticality[index])}."
+        if names:
+            values = examination.truth.values[index]
+            caption += f" Best: {names[values.argmax()]}. Worst: {names[values.argmin()]}."
+        media.append(Media(file.getvalue(), "image/png", caption))
+    return media
+
+
+def _beliefs(examination: Examination) -> Figure:
+    kinds = np.where(examination.is_critical, "critical", "other").astype(object)
+    kinds[examination.blind_spots] = "blind spot"
+    panels, colours = Panels(), alt.Scale(domain=list(_KINDS), range=list(_KINDS.values()))
+    tolerance = alt.Chart(alt.InlineData([{"truth": examination.tolerance}])).mark_rule(strokeDash=[5, 4], color=MUTED)
+    for name, rating in examination.ratings.items():
+        states = pl.DataFrame({"rating": rating, "truth": examination.truth.criticality, "kind": kinds.tolist()})
+        dots = panels.rows(states.head(_MOST_DOTS), TITLES[name]).mark_circle(size=30, opacity=0.65)
+        dots = dots.encode(
+            alt.X("rating:Q", title=TITLES[name], scale=alt.Scale(type="sqrt")),
+            alt.Y("truth:Q", title="True criticality"),
+            alt.Color("kind:N", scale=colours, legend=alt.Legend(title=None)),
+        )
+        panels.charts.append(alt.layer(dots, tolerance.encode(y="truth:Q")))
+    caption = "Each dot is a state, and the dashed line is the tolerance. Ratings are on a square-root scale."
+    return Figure("beliefs", "What the agent believes, against the truth", caption, panels.table, panels.charts)

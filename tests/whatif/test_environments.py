@@ -1,0 +1,92 @@
+import random
+
+import gymnasium
+import numpy as np
+import pytest
+from stable_baselines3 import PPO, SAC
+
+import handrail
+
+
+class Ledge(gymnasium.Env):
+    """Walk five steps, each paying 1. At the third, action 1 is a fall, with this chance."""
+
+    observation_space, action_space = gymnasium.spaces.Box(0, 5, (1,)), gymnasium.spaces.Discrete(2)
+
+    def __init__(self, chance=1.0):
+        self.chance = chance
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        falls = bool(self.place == 2 and action == 1 and self.np_random.random() < self.chance)
+        self.place += 1
+        return np.float32([self.place]), float(not falls), falls or self.place == 5, False, {"crashed": falls}
+
+
+class Amnesiac(Ledge):
+    """Copies as Box2D and MuJoCo do."""
+
+    def __deepcopy__(self, memo):
+        fresh = type(self)(self.chance)
+        fresh.reset()
+        return fresh
+
+
+class Unruly(Amnesiac):
+    def step(self, action):
+        observation, *rest = super().step(action)
+        return observation + np.float32(random.random() / 10), *rest
+
+
+def careful(observations):
+    return np.tile([1.0, 0.0], (len(observations), 1))
+
+
+@pytest.mark.parametrize(("kind", "method"), [(Ledge, "copy"), (Amnesiac, "replay")])
+def test_copying_and_replaying_both_find_the_ledge(kind, method):
+    found = handrail.what_if(careful, kind(), discount=1, states=20)
+    assert method in found.to_json()["method"]
+    # A fall loses the last three rewards, and one random action in two is a fall.
+    np.testing.assert_array_equal(found.criticality, 1.5 * (found.observations[:, 0] == 2))
+
+
+@pytest.mark.parametrize("kind", [Ledge, Amnesiac])
+def test_each_rollout_has_luck_of_its_own(kind):
+    found = handrail.what_if(careful, kind(0.3), discount=1, states=12, rollouts=100, longest_lapse=1)
+    states = found.to_json()["states"]
+    chances = np.array([states[index]["collision_chances"][1] for index in np.flatnonzero(found.observations == 2)])
+    assert chances[:, 0].mean() == pytest.approx(0.3, abs=0.08)
+    assert (chances[:, 2] - chances[:, 1] > 0.1).all()
+
+
+def test_an_environment_that_cannot_be_restored_is_refused():
+    with pytest.raises(handrail.HandrailError, match="cannot be put back"):
+        handrail.what_if(careful, Unruly(), states=10)
+
+
+def test_ppo_gets_a_criticality_in_cartpole():
+    model = PPO("MlpPolicy", "CartPole-v1", seed=0, gamma=0.9)
+    whole = handrail.what_if(model, "CartPole-v1", states=6, rollouts=3, longest_lapse=1).to_json()
+    assert (whole["settings"]["discount"], whole["is_exact"], list(whole["agreement"])) == (
+        0.9,
+        False,
+        ["decisiveness"],
+    )
+    assert whole["states"][0]["collision_chances"] is None
+    assert max(state["criticality"][0] for state in whole["states"]) > 0
+
+
+def test_continuous_actions_are_sampled():
+    model, env = (
+        SAC("MlpPolicy", "Pendulum-v1", seed=0, buffer_size=1),
+        gymnasium.make("Pendulum-v1", max_episode_steps=5),
+    )
+    whole = handrail.what_if(model, env, states=4, horizon=1, greedy=True).to_json()
+    for state in whole["states"]:  # A first step's reward differs only by the cost of its torque.
+        costs = 0.001 * np.ravel(state["actions"]) ** 2
+        np.testing.assert_allclose([loss for loss, *_ in state["losses"]], costs - costs[0], atol=1e-6)
+    assert "q_variance" in whole["agreement"]
