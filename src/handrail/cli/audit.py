@@ -32,7 +32,7 @@ def audit(
     paths
         Folders of runs, logs, tables or checkpoints, ours or another tool's; or module:function for a Q-function.
     probes
-        States in which the choice of action matters: an .npy array, a scenario TOML file, or paper.
+        States in which the choice of action matters: an .npy array, a scenario TOML file, paper or hundred.
     env
         A Gymnasium id, or module:factory, in which to find probe states by playing, or to stage scenarios.
     column

@@ -137,5 +137,8 @@ def _beliefs(examination: Examination) -> Figure:
             alt.Color("kind:N", scale=colours, legend=alt.Legend(title=None)),
         )
         panels.charts.append(alt.layer(dots, tolerance.encode(y="truth:Q")))
-    caption = "Each dot is a state, and the dashed line is the tolerance. Ratings are on a square-root scale."
+    caption = (
+        "Each dot is a state. It is critical if its whole interval lies above the dashed tolerance. "
+        "Ratings are on a square-root scale."
+    )
     return Figure("beliefs", "What the agent believes, against the truth", caption, panels.table, panels.charts)

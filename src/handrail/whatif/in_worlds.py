@@ -11,6 +11,8 @@ from handrail.whatif.simulator import Simulator, Step
 from handrail.worlds.compilation import compiled
 from handrail.worlds.world import World
 
+_FITS_IN_CACHE = 64
+
 
 class WorldSimulator(Simulator):
     width, method = 1024, "copying the world's state"
@@ -50,7 +52,7 @@ class WorldSimulator(Simulator):
 
     def _padded(self, rows: np.ndarray) -> np.ndarray:
         """To a power of four, because each size of batch is compiled afresh."""
-        size = max(64, 4 ** (((self._count - 1).bit_length() + 1) // 2))
+        size = max(_FITS_IN_CACHE, 4 ** (((self._count - 1).bit_length() + 1) // 2))
         return np.resize(rows, (size, *rows.shape[1:]))
 
 
@@ -60,6 +62,9 @@ _observe = jax.jit(jax.vmap(lambda world, state: world.observe(state), in_axes=(
 
 @compiled()
 def _step(world: World, states: Any, actions: Any, keys: Any) -> tuple[Any, tuple[Any, ...]]:
-    states, outcome = jax.vmap(world.step)(states, actions, keys)
-    ended = outcome.terminated | outcome.truncated
-    return states, (jax.vmap(world.observe)(states), outcome.reward, ended, outcome.collision > 0)
+    def step(copy: Any) -> tuple[Any, tuple[Any, ...]]:
+        state, outcome = world.step(*copy)
+        ended = outcome.terminated | outcome.truncated
+        return state, (world.observe(state), outcome.reward, ended, outcome.collision > 0)
+
+    return jax.lax.map(step, (states, actions, keys), batch_size=_FITS_IN_CACHE)

@@ -1,0 +1,42 @@
+"""True criticality for 1,000 highway-fast states, against the same rollouts in the real highway-env, on one core.
+
+python benchmarks/what_if_speed.py RUN    # Any DQN trained on highway-fast.
+"""
+
+import sys
+import time
+
+from handrail.training.cores import use_one_core
+
+use_one_core()
+import numpy as np
+
+from handrail import load_policy
+from handrail.whatif.driving import Driver
+from handrail.whatif.in_environments import EnvironmentSimulator
+from handrail.whatif.in_worlds import WorldSimulator
+from handrail.whatif.settings import WhatIfSettings
+from handrail.whatif.truth import find_truth
+from handrail.worlds.highway.real import make_real_highway
+from handrail.worlds.highway.settings import FastHighwaySettings
+
+SETTINGS = WhatIfSettings(rollouts=16, horizon=10, discount=0.8, epsilon=0.05)
+
+
+def seconds_for(policy, simulator, states):
+    """Gathering the states and compiling are counted."""
+    began, driver = time.process_time(), Driver(policy, simulator, np.random.default_rng(0), epsilon=SETTINGS.epsilon)
+    find_truth(driver, driver.gather(states), SETTINGS)
+    return time.process_time() - began
+
+
+def main(run):
+    policy, road = load_policy(run), FastHighwaySettings()
+    ours = seconds_for(policy, WorldSimulator(road.build()), 1000)
+    print(f"Ours: 1,000 states in {ours:.1f} s", flush=True)
+    real = seconds_for(policy, EnvironmentSimulator(make_real_highway(road)), 4)
+    print(f"highway-env: 4 states in {real:.1f} s, so ours is {real / 4 / (ours / 1000):.0f} times as fast")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
