@@ -14,7 +14,9 @@ def measure(*arguments: str, repeats: int = 1) -> None:
         with tempfile.TemporaryDirectory() as folder:
             began = time.perf_counter()
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-            _, status, usage = os.wait4(subprocess.Popen([sys.executable, *arguments], cwd=folder, **quiet).pid, 0)
+            first_run = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/compiled"}
+            process = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=first_run, **quiet)
+            _, status, usage = os.wait4(process.pid, 0)
             assert status == 0, f"{arguments} failed"
             seconds.append(time.perf_counter() - began)
             peak = max(peak, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import settings
 
 from handrail.cli import run
-from handrail.training.cores import use_one_core
+from handrail.training.cores import prepare_jax
 
-use_one_core()
+os.environ["JAX_COMPILATION_CACHE_DIR"] = str(Path(__file__).parents[1] / ".jax_cache")
+prepare_jax()
 settings.register_profile("repeatable", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("repeatable")
 

@@ -28,9 +28,9 @@ def demo(
     by_hand
         Pause at the finding, so that you can apply the remedy yourself.
     """
-    from handrail.training.cores import use_one_core
+    from handrail.training.cores import prepare_jax
 
-    use_one_core()
+    prepare_jax()
     from handrail.auditing.effects import effects_of
     from handrail.cli.terminal import print_effects, progress_bars
     from handrail.cli.watch import wait_for_interrupt

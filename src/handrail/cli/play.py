@@ -73,9 +73,9 @@ def play(
     json
         Print JSON instead of text.
     """
-    from handrail.training.cores import use_one_core
+    from handrail.training.cores import prepare_jax
 
-    use_one_core()
+    prepare_jax()
     from handrail.cli.asking import Person
     from handrail.cli.terminal import print_play, to_json
     from handrail.policies import load_policy

@@ -39,9 +39,9 @@ def scenarios(
     json
         Print JSON instead of text.
     """
-    from handrail.training.cores import use_one_core
+    from handrail.training.cores import prepare_jax
 
-    use_one_core()
+    prepare_jax()
     from handrail.cli.terminal import to_json
     from handrail.cli.terminal_what_if import print_scenarios
     from handrail.errors import require_extra

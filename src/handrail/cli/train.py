@@ -39,9 +39,9 @@ def train(
     replay
         Train this recorded run again, from its seed and with its interventions.
     """
-    from handrail.training.cores import use_one_core
+    from handrail.training.cores import prepare_jax
 
-    use_one_core()
+    prepare_jax()
     from handrail.auditing import audit_run
     from handrail.auditing.effects import effects_of
     from handrail.cli.terminal import print_audit, print_effects, progress_bars

@@ -76,9 +76,9 @@ def what_if(
     fail_on
         Exit with code 1 on a blind-spot warning.
     """
-    from handrail.training.cores import use_one_core
+    from handrail.training.cores import prepare_jax
 
-    use_one_core()
+    prepare_jax()
     from handrail.cli.terminal import progress_bars, to_json
     from handrail.cli.terminal_what_if import print_what_if
     from handrail.foresight import WhatIf, discount_of, simulator_for

@@ -5,6 +5,8 @@ import os
 import signal
 import threading
 
+import platformdirs
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -17,11 +19,19 @@ def use_one_core() -> None:
         os.environ.setdefault(variable, "1")
 
 
+def prepare_jax() -> None:
+    """For processes that are ours, before JAX starts: one core, and compiled code kept between runs."""
+    use_one_core()
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("handrail"))
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "200000000")  # A limit also makes writers take turns.
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+
+
 def serve_parent() -> None:
     """Call first in a worker process. It takes one core, leaves Ctrl-C to its parent, and ends when that does."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    use_one_core()
+    prepare_jax()
 
 
 def _exit_with_parent() -> None:
