@@ -36,8 +36,9 @@ def _points(result: StudyResult, names: list[str], world: str | None) -> pl.Data
 
 
 def _scatter(panels: Panels, title: str, points: pl.DataFrame, names: list[str]) -> None:
+    collisions = alt.X("collisions:Q", title="Collisions").scale(type="sqrt")
     base = panels.rows(points, title).encode(
-        alt.X("collisions:Q", title="Collisions", scale=alt.Scale(type="sqrt")), alt.Y("goals:Q", title="Goals")
+        collisions.axis(labelOverlap="greedy", labelSeparation=6), alt.Y("goals:Q", title="Goals")
     )
     colour = alt.Color("series:N", scale=alt.Scale(domain=names), legend=alt.Legend(title=None, columns=2))
     line = base.transform_filter("datum.kind == 'line'").mark_line(strokeDash=[5, 4], color=MUTED, strokeWidth=1)
