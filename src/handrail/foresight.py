@@ -59,16 +59,25 @@ def what_if(policy: Any, env: Any = None, *, collision: SignalSource = None, **s
     """Find the true criticality of states that a policy visits, as `handrail what-if` does.
 
     `policy` is whatever `load_policy` takes or returns, or a Stable-Baselines3 model. `env` is a Gymnasium
-    environment, its id, or one of our worlds by name; a run of ours defaults to its own. The other arguments are
-    the command's flags.
+    environment, its id, or one of our worlds by name; a run of ours defaults to its own. The settings are the
+    command's: states, wander, rollouts, horizon, discount, epsilon, greedy, tolerance, longest_lapse and seed.
     """
     path = Path(policy) if isinstance(policy, str | os.PathLike) else None
     discount = discount_of(path) if path else getattr(policy, "gamma", None)
     chosen = WhatIfSettings.from_table({"discount": discount, **settings})
     if env is None or (isinstance(env, str) and env in WORLDS):
         env = world_to_play(path, env, {})
-    simulator = simulator_for(make_environment(env, renders=True) if isinstance(env, str) else env, collision)
+    simulator = simulator_for(environment_named(env) if isinstance(env, str) else env, collision)
     return WhatIf(examine(_as_policy(policy), simulator, chosen), path.name if path else "the policy")
+
+
+def environment_named(name: str) -> gymnasium.Env[Any, Any]:
+    """Ready to draw pictures, if it can."""
+    plain = make_environment(name)
+    if "rgb_array" not in plain.metadata.get("render_modes", ()):
+        return plain
+    plain.close()
+    return make_environment(name, renders=True)
 
 
 def simulator_for(place: Any, collision: SignalSource) -> Simulator:

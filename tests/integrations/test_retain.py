@@ -11,6 +11,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 
 from handrail import HandrailError
+from handrail.runs.signals import reports_collision
 from handrail.sb3 import retain
 
 SMALL = {"buffer_size": 20, "learning_starts": 10, "policy_kwargs": {"net_arch": [4]}, "seed": 0}
@@ -66,3 +67,8 @@ def test_what_cannot_rehearse_is_refused():
         retain(PPO("MlpPolicy", Corridor()))
     with pytest.raises(HandrailError, match="share must be"):
         retain(MODELS["DQN"](), share=1)
+
+
+@pytest.mark.parametrize(("cost", "counts"), [(None, False), ({"fuel": 1}, False), ([0, 0], False), (np.ones(2), True)])
+def test_any_cost_in_info_can_be_read(cost, counts):
+    assert reports_collision({"cost": cost}) == counts

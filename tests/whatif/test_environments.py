@@ -3,6 +3,7 @@ import random
 import gymnasium
 import numpy as np
 import pytest
+from sb3_contrib import MaskablePPO, RecurrentPPO
 from stable_baselines3 import PPO, SAC
 
 import handrail
@@ -90,3 +91,34 @@ def test_continuous_actions_are_sampled():
         costs = 0.001 * np.ravel(state["actions"]) ** 2
         np.testing.assert_allclose([loss for loss, *_ in state["losses"]], costs - costs[0], atol=1e-6)
     assert "q_variance" in whole["agreement"]
+
+
+class NotANumber(Ledge):
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward or np.nan, *rest
+
+
+def test_nan_is_refused_where_it_would_pass_for_no_blind_spots():
+    with pytest.raises(handrail.HandrailError, match="rewards are NaN"):
+        handrail.what_if(careful, NotANumber(), states=20)
+    with pytest.raises(handrail.HandrailError, match="scores are NaN"):
+        handrail.what_if(lambda seen: np.where(seen == 2, np.nan, careful(seen)), Ledge(), states=20)
+
+
+@pytest.mark.parametrize(("kind", "policy"), [(RecurrentPPO, "MlpLstmPolicy"), (MaskablePPO, "MlpPolicy")])
+def test_a_policy_that_rollouts_would_misplay_is_refused(kind, policy):
+    with pytest.raises(handrail.HandrailError, match=kind.__name__):
+        handrail.what_if(kind(policy, Ledge()), Ledge())
+
+
+def test_a_function_reads_dicts_and_an_environment_without_pictures_gets_a_report(tmp_path, monkeypatch):
+    def in_parts():
+        space = gymnasium.spaces.Dict(place=Ledge.observation_space)
+        return gymnasium.wrappers.TransformObservation(Ledge(), lambda seen: {"place": seen}, space)
+
+    monkeypatch.setitem(gymnasium.registry, "Ledge-v0", gymnasium.envs.registration.EnvSpec("Ledge-v0", in_parts))
+    found = handrail.what_if(careful, "Ledge-v0", discount=1, states=20)
+    found.write_report(tmp_path / "report.html")
+    assert "1.5" in (tmp_path / "report.html").read_text()
+    assert (found.criticality.max(), found.to_json()["tolerance"]) == (1.5, 0.5)

@@ -50,7 +50,7 @@ def what_if(
     rollouts
         Rollouts for each state and action, where anything is random.
     horizon
-        Steps in a rollout. The default is until the discount is down to a twentieth, or 100.
+        Steps in a rollout. The default is until the discount is down to a twentieth, at most 300.
     discount
         The default is the agent's own, or else 0.99.
     epsilon
@@ -58,7 +58,7 @@ def what_if(
     greedy
         Take the likeliest action, where a stochastic policy would sample.
     tolerance
-        The loss in return that makes a state critical. The default is a tenth of the range of returns.
+        The loss in return that makes a state critical. The default is a tenth of the values' range, zero included.
     longest_lapse
         The most random actions in a row that a safety margin is tested for. 1 is fastest.
     seed
@@ -81,10 +81,9 @@ def what_if(
     prepare_jax()
     from handrail.cli.terminal import progress_bars, to_json
     from handrail.cli.terminal_what_if import print_what_if
-    from handrail.foresight import WhatIf, discount_of, simulator_for
+    from handrail.foresight import WhatIf, discount_of, environment_named, simulator_for
     from handrail.policies import load_policy
     from handrail.report.document import check_report_path
-    from handrail.rollouts.environments import make_environment
     from handrail.rollouts.stages import world_to_play
     from handrail.settings import parse_overrides
     from handrail.whatif.examination import examine
@@ -102,7 +101,7 @@ def what_if(
     )
     # An environment may print, and must not spoil the JSON.
     with redirect_stdout(sys.stderr), progress_bars({"Rollouts": 1}) as show:
-        place = make_environment(env, bool(report)) if env else world_to_play(policy, world, parse_overrides(overrides))
+        place = environment_named(env) if env else world_to_play(policy, world, parse_overrides(overrides))
         examination = examine(agent, simulator_for(place, collision), settings, lambda done: show("Rollouts", done))
         result = WhatIf(examination, policy.name)
         if report:

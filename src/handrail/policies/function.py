@@ -1,12 +1,12 @@
 """Any Python function from a batch of observations to Q-values."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from handrail.errors import HandrailError, first_line
-from handrail.policies.policy import Policy
+from handrail.policies.policy import Policy, flatten_parts
 
 
 class FunctionPolicy(Policy):
@@ -20,7 +20,7 @@ class FunctionPolicy(Policy):
         self._function = function
 
     def fit(self, observations: Any) -> np.ndarray:
-        return np.asarray(observations)
+        return flatten_parts(observations) if isinstance(observations, Mapping) else np.asarray(observations)
 
     def accepts(self, actions: Any) -> bool:
         return hasattr(actions, "n")

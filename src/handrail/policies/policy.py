@@ -30,6 +30,7 @@ class Policy(ABC):
     memory_size = 0
     """Above 0 it is recurrent. Asked about lone states, it answers as at the start of an episode."""
     why_no_scores: str | None = None
+    why_no_rollouts: str | None = None
     assumptions: tuple[str, ...] = ()
 
     def q_values(self, observations: Any) -> np.ndarray:
@@ -61,6 +62,10 @@ class Policy(ABC):
         if luck is not None and self.output != "probabilities":
             raise HandrailError("a Q policy has no probabilities to sample from")
         return Choice(draw_actions(scores, luck) + getattr(space, "start", 0), scores, memory)
+
+    def act(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
+        """As `choose`, but it may leave out the scores."""
+        return self.choose(observations, memory, space, luck)
 
     @property
     def actions(self) -> str:

@@ -1,5 +1,6 @@
 """Question a Stable-Baselines3 policy, live or rebuilt, leaving its mode and every generator as they were."""
 
+import inspect
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -54,6 +55,8 @@ class SB3Policy(Policy):
         self.output = "probabilities" if hasattr(network, "action_net") else "q_values"
         self.action_count = int(getattr(network.action_space, "n", SAMPLED_ACTIONS))
         self.why_no_scores = why_unmeasurable(network)
+        if hasattr(network, "lstm_actor") or "action_masks" in inspect.signature(network.predict).parameters:
+            self.why_no_rollouts = "rollouts carry neither the memory of RecurrentPPO nor the masks of MaskablePPO"
 
     @property
     def has_finite_weights(self) -> bool:
@@ -77,13 +80,18 @@ class SB3Policy(Policy):
         return super().is_stochastic or hasattr(getattr(self.network, "actor", None), "log_std")
 
     def choose(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
+        choice = self.act(observations, memory, space, luck)
+        is_scored = choice.scores is not None or self.why_no_scores
+        return choice if is_scored else choice._replace(scores=self.scores(observations))
+
+    def act(self, observations: Any, memory: np.ndarray, space: Any, luck: np.random.Generator | None) -> Choice:
         if isinstance(space, spaces.Discrete):
             return super().choose(observations, memory, space, luck)
         self.network.action_space = space  # A zip's own bounds are pickled, and `predict` scales to them.
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0 if luck is None else luck.integers(2**31))
             actions, _ = self.network.predict(self._as_trained(self.fit(observations)), deterministic=luck is None)
-        return Choice(actions, None if self.why_no_scores else self.scores(observations), memory)
+        return Choice(actions, None, memory)
 
     def _evaluate(self, observations: np.ndarray, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if not len(observations):

@@ -29,13 +29,16 @@ def what_if_report(examination: Examination, name: str) -> Report:
 def what_if_section(examination: Examination, name: str) -> Section:
     """Its words and tables."""
     settings, truth, findings = examination.settings, examination.truth, examination.findings
-    rollouts = "Nothing is random, so one rollout is exact" if truth.is_exact else f"{settings.rollouts} rollouts each"
+    rollouts = "Two rollouts always agreed, so no more ran" if truth.is_exact else f"{settings.rollouts} rollouts each"
     facts = [
         f"{examination.is_critical.sum():,} of {counted(len(examination.visits), 'state')} are critical: one random "
         f"action loses more than {short_number(examination.tolerance)} of return against the best.",
         f"Each action was followed for {counted(settings.steps, 'step')} at a discount of {settings.gamma:g}. "
         f"{rollouts}. States were restored by {examination.simulator.method}.",
+        *examination.assumptions,
     ]
+    if settings.stops_short:
+        facts.append("Reward beyond that horizon still matters, so a delay can look like a loss. Try a longer one.")
     is_warned, reason = any(each.severity != "info" for each in findings), examination.why_unchecked
     return Section(
         name=name,

@@ -38,13 +38,13 @@ class Examination:
     visits: list[Visit]
     truth: Truth
     lapse_returns: np.ndarray
-    scores: np.ndarray | None
     ratings: dict[str, np.ndarray]
+    assumptions: tuple[str, ...]
 
     @cached_property
     def tolerance(self) -> float:
-        returns = np.hstack([self.truth.values, self.lapse_returns])
-        return self.settings.tolerance or _TOLERATED_SHARE_OF_RANGE * float(np.ptp(returns))
+        """The range takes in zero, or where all values are nearly equal their rounding would count as critical."""
+        return self.settings.tolerance or _TOLERATED_SHARE_OF_RANGE * float(np.ptp(np.append(self.truth.values, 0)))
 
     @cached_property
     def is_critical(self) -> np.ndarray:
@@ -183,6 +183,8 @@ def examine(
     settings: WhatIfSettings,
     on_progress: Callable[[float], None] = lambda fraction: None,
 ) -> Examination:
+    if policy.why_no_rollouts:
+        raise HandrailError(f"this policy cannot be examined: {policy.why_no_rollouts}")
     check_fit(policy, simulator.observations, simulator.actions)
     if not policy.has_finite_weights:
         raise HandrailError("this policy's weights are NaN or infinite: choose a checkpoint from before it diverged")
@@ -196,9 +198,17 @@ def examine(
         on_progress(done / total)
 
     visits = replace(driver, epsilon=settings.wander).gather(settings.states)
+    ratings = rate(driver, visits)
+    _check_finite("the policy's scores", *ratings.values())
     truth = find_truth(driver, visits, settings, on_batch)
     lapse_returns = find_lapse_returns(driver, visits, truth, settings, on_batch)
-    return Examination(settings, simulator, visits, truth, lapse_returns, *rate(driver, visits))
+    _check_finite("the environment's rewards", truth.returns, lapse_returns)
+    return Examination(settings, simulator, visits, truth, lapse_returns, ratings, policy.assumptions)
+
+
+def _check_finite(what: str, *arrays: np.ndarray) -> None:
+    if not all(np.isfinite(each).all() for each in arrays):
+        raise HandrailError(f"some of {what} are NaN or infinite, so states cannot be compared")
 
 
 def _bounded(estimate: Any, half_width: Any) -> tuple[float, float, float]:

@@ -70,7 +70,10 @@ class EnvironmentSimulator(Simulator):
         if self._original.render_mode != "rgb_array":
             return None
         self.restore([saved], np.zeros(1))
-        return np.asarray(self._live.render())
+        try:
+            return np.asarray(self._live.render())
+        except gymnasium.error.DependencyNotInstalled:  # The report is worth having without pygame.
+            return None
 
     def _replay(self, state: _Saved) -> None:
         observation, _ = self._live.reset(seed=state.seed)

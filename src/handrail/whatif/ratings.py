@@ -19,19 +19,19 @@ TITLES = {
 """The first that a policy has is the one that verdicts rest on."""
 
 
-def rate(driver: Driver, visits: Sequence[Visit]) -> tuple[np.ndarray | None, dict[str, np.ndarray]]:
-    """The policy's scores for the actions, and each measure that they allow."""
+def rate(driver: Driver, visits: Sequence[Visit]) -> dict[str, np.ndarray]:
+    """Each measure that the policy's scores allow."""
     policy, (_, seen, memory) = driver.policy, zip(*visits, strict=True)
     if policy.why_no_scores:
-        return None, {}
+        return {}
     observations = np.array(seen)
     scores = policy.choose(observations, np.array(memory), driver.simulator.actions, None).scores
     scores = policy.scores(observations) if scores is None else scores
     if policy.output == "probabilities":
-        return scores, {"decisiveness": decisiveness(scores)}
+        return {"decisiveness": decisiveness(scores)}
     chances = policy.action_probabilities(observations) if isinstance(policy, ActorCritic) else softmax(scores)
     of_values = {measure.__name__: measure(scores) for measure in (q_variance, advantage_gap, action_gap)}
-    return scores, of_values | {"decisiveness": decisiveness(chances)}
+    return of_values | {"decisiveness": decisiveness(chances)}
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

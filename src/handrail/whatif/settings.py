@@ -6,7 +6,7 @@ from pydantic import Field
 
 from handrail.settings import Settings
 
-_NEGLIGIBLE, _LONGEST_USUAL_HORIZON = 0.05, 100
+_NEGLIGIBLE, _LONGEST_USUAL_HORIZON = 0.05, 300
 
 
 class WhatIfSettings(Settings):
@@ -30,6 +30,11 @@ class WhatIfSettings(Settings):
         """By default, until the discount has left little to lose."""
         fades = math.ceil(math.log(_NEGLIGIBLE, self.gamma)) if self.gamma < 1 else _LONGEST_USUAL_HORIZON
         return self.horizon or min(fades, _LONGEST_USUAL_HORIZON)
+
+    @property
+    def stops_short(self) -> bool:
+        """Reward beyond the horizon would still have counted."""
+        return self.gamma**self.steps > _NEGLIGIBLE
 
     @property
     def lapses(self) -> list[int]:

@@ -112,7 +112,7 @@ def branches_for_each(driver: Driver, settings: WhatIfSettings) -> int:
 
 def _actions_to_try(driver: Driver, visits: Sequence[Visit]) -> tuple[np.ndarray, np.ndarray]:
     space, (_, observations, memory) = driver.simulator.actions, zip(*visits, strict=True)
-    own = driver.policy.choose(np.array(observations), np.array(memory), space, None).actions
+    own = driver.policy.act(np.array(observations), np.array(memory), space, None).actions
     if isinstance(space, spaces.Discrete):
         return np.tile(driver.some_actions, (len(visits), 1)), own - space.start
     others = driver.luck.choice(driver.some_actions, (len(visits), _RANDOM_CANDIDATES))

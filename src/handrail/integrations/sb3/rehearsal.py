@@ -21,7 +21,7 @@ _Model = TypeVar("_Model")
 
 
 def retain(model: _Model, share: float = 0.125, size: int = 1024) -> _Model:
-    """Make a DQN or QR-DQN keep its criticality. Call it before `learn`, and again after `load`.
+    """Make a DQN or QR-DQN keep its criticality. Call it before `learn`, and again after loading a model or buffer.
 
     Endings, collisions, and departures from the best action in critical states go into a store of `size`
     transitions that never age out. It supplies this `share` of every batch. The model is changed and returned.

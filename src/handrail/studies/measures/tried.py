@@ -38,8 +38,10 @@ WHAT_IF = {
 
 
 def of_disturbance(settings: Disturb) -> dict[str, Measure]:
+    tolls = {"collisions": "Share of episodes with a collision", "reward": "Reward", "disturbed": "Share of steps hit"}
     return {
         f"{toll}_{name}": Measure(f"{meaning}: {condition}", partial(_stored, kind=Disturb, keys=(name, toll)))
-        for toll, meaning in (("collisions", "Share of episodes with a collision"), ("reward", "Reward"))
+        for toll, meaning in tolls.items()
         for name, condition in settings.conditions.items()
+        if toll != "disturbed" or name.startswith("timed")  # Elsewhere it is as asked.
     }
