@@ -28,7 +28,7 @@ def trust_figures(result: StudyResult) -> list[Figure]:
     if study.disturb:
         tolls = {f"collisions_{name}": words.capitalize() for name, words in study.disturb.conditions.items()}
         figures.append(_compared(result, "disturbed", "Share of episodes with a collision", tolls, (0, 1)))
-    return [figure for figure in figures if figure.charts]
+    return [figure for figure in figures if figure.panels]
 
 
 def _compared(
