@@ -28,7 +28,7 @@ def write_events(folder: Path, megabytes: int) -> None:
 
 if __name__ == "__main__":
     pywrap_tensorflow.crc32c = google_crc32c.value  # Its own, in Python, would take minutes.
-    for real_runs in sys.argv[1:]:
+    for real_runs in sys.argv[1:] or Path(__file__).parents[2].glob("shared/data/real-runs"):
         measure("-m", "handrail", "audit", str(Path(real_runs).resolve()), repeats=3)
     with tempfile.TemporaryDirectory() as scratch:
         for size in (20, 200):

@@ -16,7 +16,7 @@ def pin_to_one_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
-def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = ROUNDS) -> None:
+def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = ROUNDS, unit: str = "steps") -> None:
     """Each contender does some steps and returns how many. The first call warms up; the first name is the peer."""
     rates: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(rounds + 1):
@@ -28,7 +28,7 @@ def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = 
     for name, (_, *timed) in rates.items():
         ratios = [ours / theirs for ours, theirs in zip(timed, peer, strict=True)]
         print(
-            f"  {name:<34}{statistics.median(timed):>12,.1f} steps/s"
+            f"  {name:<34}{statistics.median(timed):>12,.1f} {unit}/s"
             f"{statistics.median(ratios):>9.3f} times ({min(ratios):.3f} to {max(ratios):.3f})",
             flush=True,
         )

@@ -1,10 +1,8 @@
-"""True criticality for 1,000 highway-fast states, against the same rollouts in the real highway-env, on one core.
+"""True criticality for 1,000 highway-fast states, against the same rollouts in the real highway-env, on one core."""
 
-python benchmarks/what_if_speed.py RUN    # Any DQN trained on highway-fast.
-"""
-
-import sys
+import tempfile
 import time
+from pathlib import Path
 
 from handrail.training.cores import use_one_core
 
@@ -12,6 +10,8 @@ use_one_core()
 import numpy as np
 
 from handrail import load_policy
+from handrail.training.config import resolve_config
+from handrail.training.loop import train
 from handrail.whatif.driving import Driver
 from handrail.whatif.in_environments import EnvironmentSimulator
 from handrail.whatif.in_worlds import WorldSimulator
@@ -39,4 +39,6 @@ def main(run):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    with tempfile.TemporaryDirectory() as folder:
+        train(resolve_config({"world": "highway-fast", "steps": 20_000}), Path(folder))
+        main(folder)

@@ -4,6 +4,11 @@ import base64
 import json
 import zipfile
 
+import pytest
+
+from handrail import load_run
+from handrail.runs.live import Request, post_request
+from handrail.supervision import supervisor
 from handrail.training.config import resolve_config
 
 # Three strides across, so that a DQN learns it in a few thousand steps.
@@ -16,6 +21,14 @@ TINY_MAZE = {
     "cliffs": [[2, 0, 2, 1], [2, 3, 2, 3]],
     "region": [2, 2, 2, 2],
     "max_steps": 30,
+}
+TINY_PPO = {
+    "name": "ppo",
+    "hidden": [16],
+    "buffer_size": 256,
+    "batch_size": 128,
+    "time_horizon": 16,
+    "summary_every": 256,
 }
 TINY_RUN = {
     "world": TINY_MAZE,
@@ -43,6 +56,30 @@ def files_in(folder):
 def training_files(folder):
     """All but the header, which holds the time of day."""
     return {name: content for name, content in files_in(folder).items() if name.endswith((".csv", ".safetensors"))}
+
+
+def steered(config, out, orders, **options):
+    """`orders` are sent one after another, each when its share of the training is reached. None is Ctrl-C."""
+    from handrail.training.loop import train
+
+    waiting = list(orders)
+
+    def steer(fraction):
+        if waiting and waiting[0][0] <= fraction < 1:
+            if (text := waiting.pop(0)[1]) is None:
+                raise KeyboardInterrupt
+            post_request(out, Request(orders=text, by="a test", why="to see"))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(supervisor, "_POLL_SECONDS", 0)
+        train(config, out, on_progress=steer, **options)
+    assert not waiting
+    return load_run(out)
+
+
+def history(folder):
+    files = training_files(folder)
+    return {name: files[name] for name in files if not name.startswith(("twins", "resume", "abandoned"))}
 
 
 def rewrite_zip(source, target, edit_data=lambda data: None, **members):

@@ -47,8 +47,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "sb3":
-        return import_module("handrail.sb3")
+    if name in ("sb3", "extend"):
+        return import_module(f"handrail.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'handrail' has no attribute {name!r}")
     return getattr(import_module(f"handrail.{_HOMES[name]}"), name)

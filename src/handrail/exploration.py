@@ -4,11 +4,12 @@ The rules are those of Karpenahalli Ramakrishna et al. (2025); docs/criticality.
 """
 
 from types import ModuleType
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
+from handrail.own_code import import_trusted, is_import_path
 from handrail.settings import Settings
 
 
@@ -23,7 +24,7 @@ class ScheduleState(NamedTuple):
 class Schedule(Settings):
     """How epsilon moves. It advances once an episode and stays within [floor, start]."""
 
-    name: Literal["exponential", "adaptive"] = "exponential"
+    name: str = Field("exponential", description="Or adaptive, or your own module:function.")
     start: float = Field(0.9, ge=0, le=1, description="Epsilon in the first episode.")
     floor: float = Field(0.01, ge=0, le=1, description="Epsilon never falls below this.")
     decay: float = Field(0.995, gt=0, le=1, description="Factor applied when the schedule advances.")
@@ -44,6 +45,13 @@ class Schedule(Settings):
         if self.floor > self.start:
             raise ValueError(f"floor ({self.floor}) is above start ({self.start})")
         return self
+
+    @field_validator("name")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        if name not in ("exponential", "adaptive") and not (is_import_path(name) and callable(import_trusted(name))):
+            raise ValueError(f"a schedule is 'exponential', 'adaptive' or your own module:function, not {name!r}")
+        return name
 
     def initial(self, xp: ModuleType = np) -> ScheduleState:
         return ScheduleState(
@@ -68,6 +76,8 @@ class Schedule(Settings):
         if self.name == "adaptive":
             improved = mean >= state.best_mean_reward if self.ties else mean > state.best_mean_reward
             epsilon = xp.where(improved, state.epsilon * self.decay, state.epsilon)
+        elif self.name != "exponential":
+            epsilon = xp.asarray(import_trusted(self.name)(state.epsilon, episodes, reward, progress), dtype=float)
         elif self.rate is None:
             epsilon = state.epsilon * self.decay
         else:

@@ -11,6 +11,8 @@ from handrail.errors import HandrailError, first_line, nearest
 
 MAX_TOML_BYTES = 1_000_000
 
+UNION_TAGS = BUILT_IN, OWN = "<built in>", "<own>"
+
 Table = dict[str, Any]
 
 _USUAL_NAMES = {"gamma": "discount", "lr": "learning_rate", "net_arch": "hidden", "buffer_size": "replay_size"}
@@ -28,7 +30,7 @@ class Settings(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, Mapping):
+        if isinstance(given, Mapping) and cls.model_config["extra"] == "forbid":
             for key in given:
                 if key not in cls.model_fields:
                     raise _UnknownKeyError(key, _nearest_key(key, cls.valid_keys()))
@@ -57,7 +59,7 @@ def _explain(problem: Any, table: Mapping[str, Any]) -> str:
     path, value = [], table
     for part in problem["loc"]:
         # Pydantic adds the chosen member of a union to the location; the user typed no such key.
-        if isinstance(value, Mapping) and part == value.get("name") and part not in value:
+        if part in UNION_TAGS or (isinstance(value, Mapping) and part == value.get("name") and part not in value):
             continue
         path.append(str(part))
         value = value.get(part) if isinstance(value, Mapping) else None  # type: ignore[assignment]

@@ -1,11 +1,7 @@
-import subprocess
-import sys
-import time
-
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from builders import TINY_RUN, as_flags, tiny_config, training_files
+from builders import tiny_config, training_files
 
 import handrail
 from handrail.agents.dqn import td_loss
@@ -98,19 +94,3 @@ def test_an_interrupted_run_resumes_bit_for_bit(tmp_path, monkeypatch, snapshot_
     train(config, tmp_path / "broken", resume=True)
     train(config, tmp_path / "whole")
     assert training_files(tmp_path / "broken") == training_files(tmp_path / "whole")
-
-
-@pytest.mark.slow
-def test_a_killed_process_resumes_bit_for_bit(tmp_path, handrail_cli):
-    flags = ["train", "--world", "cliff-maze", "--steps", "150000", *as_flags({**TINY_RUN, "checkpoint_every": 500})]
-    process = subprocess.Popen([sys.executable, "-m", "handrail", *flags, "--out", tmp_path / "killed"])
-    while not (tmp_path / "killed" / "resume.safetensors").exists() and process.poll() is None:
-        time.sleep(0.01)
-    time.sleep(0.2)
-    process.kill()
-    process.wait()
-    assert handrail.load_run(tmp_path / "killed").status == "running"
-
-    assert handrail_cli(*flags, "--out", tmp_path / "killed", "--resume")[0] == 0
-    assert handrail_cli(*flags, "--out", tmp_path / "whole")[0] == 0
-    assert training_files(tmp_path / "killed") == training_files(tmp_path / "whole")

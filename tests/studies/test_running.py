@@ -6,7 +6,8 @@ import pytest
 from builders import TINY_RUN, as_flags, files_in, tiny_config, training_files
 
 from handrail import load_run
-from handrail.studies.workers import Job, run_jobs
+from handrail.studies.jobs import Job
+from handrail.studies.workers import run_jobs
 
 
 def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal):
@@ -44,7 +45,7 @@ def test_a_worker_that_dies_costs_only_its_own_trial(tmp_path):
             multiprocessing.active_children()[0].kill()
 
     jobs = [Job(tiny_config(steps=200), tmp_path / name) for name in "ab"]
-    failures = run_jobs(jobs, 1, kill_the_first)
+    failures = run_jobs(jobs, kill_the_first, 1)
     assert list(failures) == [0]
     assert "died" in failures[0]
     assert load_run(tmp_path / "b").status == "finished"

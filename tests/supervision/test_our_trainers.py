@@ -4,43 +4,21 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import polars as pl
 import pytest
-from builders import TINY_MAZE, TINY_RUN, as_flags, tiny_config, training_files
+from builders import TINY_MAZE, TINY_PPO, TINY_RUN, as_flags, history, steered, tiny_config
 
 from handrail import HandrailError, load_run
 from handrail.runs.journal import Alarm, applied
-from handrail.runs.live import Request, post_request
 from handrail.supervision import supervisor
 from handrail.supervision.alerts import Alerts
 from handrail.training.config import resolve_config
 from handrail.training.loop import train
 
-PPO = {"name": "ppo", "hidden": [16], "buffer_size": 256, "batch_size": 128, "time_horizon": 16, "summary_every": 256}
 CURIOUS = {"strength": 1, "encoder": [8], "hidden": 8}
 
 
 @pytest.fixture(autouse=True)
 def prompt_supervisor(monkeypatch):
     monkeypatch.setattr(supervisor, "_POLL_SECONDS", 0)
-
-
-def steered(config, out, orders, **options):
-    """`orders` are sent one after another, each when its share of the training is reached. None is Ctrl-C."""
-    waiting = list(orders)
-
-    def steer(fraction):
-        if waiting and waiting[0][0] <= fraction < 1:
-            if (text := waiting.pop(0)[1]) is None:
-                raise KeyboardInterrupt
-            post_request(out, Request(orders=text, by="a test", why="to see"))
-
-    train(config, out, on_progress=steer, **options)
-    assert not waiting
-    return load_run(out)
-
-
-def history(folder):
-    files = training_files(folder)
-    return {name: files[name] for name in files if not name.startswith(("twins", "resume"))}
 
 
 def test_dqn_obeys_and_the_journal_alone_reproduces_the_run(tmp_path, handrail_cli):
@@ -75,7 +53,7 @@ def test_dqn_obeys_and_the_journal_alone_reproduces_the_run(tmp_path, handrail_c
 
 @pytest.mark.slow
 def test_ppo_obeys_and_its_twin_is_the_run_that_would_have_been(tmp_path):
-    config = resolve_config({"world": TINY_MAZE, "agent": {**PPO, "curiosity": CURIOUS}, "steps": 5120})
+    config = resolve_config({"world": TINY_MAZE, "agent": {**TINY_PPO, "curiosity": CURIOUS}, "steps": 5120})
     run = steered(config, tmp_path / "run", [(0.5, "twin, curiosity 0, learning-rate 0.01, method 1")])
     (answer,) = run.journal
     assert answer.changed("learning-rate").old == pytest.approx(3e-4 * (1 - answer.step / 5120))

@@ -11,7 +11,7 @@ from typing import Any
 
 from handrail.errors import HandrailError
 from handrail.importers.discovery import find_all_runs
-from handrail.rollouts.environments import import_named
+from handrail.own_code import import_named
 from handrail.runs import Checkpoint, Run
 
 

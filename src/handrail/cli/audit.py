@@ -54,7 +54,7 @@ def audit(
     """
     from handrail import api
     from handrail.cli.terminal import print_audits, to_json
-    from handrail.rollouts.environments import import_named
+    from handrail.own_code import import_named
 
     with redirect_stdout(sys.stderr):  # An environment may print, and must not spoil the JSON.
         result = api.audit(

@@ -18,6 +18,14 @@ Notify = Annotated[
     str | None,
     Parameter(help="Also tell each new warning to a webhook's address, as JSON, or to your module:function."),
 ]
+Trust = Annotated[
+    tuple[str, ...],
+    Parameter(
+        help="Let a study file or a record run the code that it names in this module of yours. Repeat it for more.",
+        show_default=False,
+        json_list=False,
+    ),
+]
 Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 FiguresFolder = Annotated[
     Path | None, Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV.")

@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 
-from handrail.cli.options import Overrides
+from handrail.cli.options import Overrides, Trust
 from handrail.errors import HandrailError
 
 MAX_RUNS, MAX_STEPS = 1000, 100_000_000
@@ -27,6 +27,7 @@ def play(
     collision: str | None = None,
     overrides: Overrides = (),
     activation: str = "relu",
+    trust: Trust = (),
     trust_pickle: bool = False,
     advisor: str | None = None,
     questions: int | None = None,
@@ -78,10 +79,10 @@ def play(
     prepare_jax()
     from handrail.cli.asking import Person
     from handrail.cli.terminal import print_play, to_json
+    from handrail.own_code import import_named, trust_modules
     from handrail.policies import load_policy
     from handrail.rollouts import play as playing
     from handrail.rollouts.advice import Advice, from_function, threshold_for
-    from handrail.rollouts.environments import import_named
     from handrail.rollouts.play_summary import PlaySummary
     from handrail.rollouts.signals import Signal
     from handrail.rollouts.stages import environment_stage, world_stage, world_to_play
@@ -108,6 +109,7 @@ def play(
     if seconds is None and episodes is None:
         seconds, episodes = (None, _DEFAULT_EPISODES) if env else (_DEFAULT_SECONDS, None)
 
+    trust_modules(trust, typed=[world, *overrides])
     agent = load_policy(policy, activation=activation, trust_pickle=trust_pickle)
     with ExitStack() as cleanup:
         cleanup.enter_context(redirect_stdout(sys.stderr))  # An environment may print, and must not spoil the JSON.

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from handrail.cli.options import FiguresFolder, Overrides, Repeated
+from handrail.cli.options import FiguresFolder, Overrides, Repeated, Trust
 
 
 def study(
@@ -15,6 +15,9 @@ def study(
     only: Repeated = (),
     overrides: Overrides = (),
     workers: int | None = None,
+    batched: bool = False,
+    ray: str | None = None,
+    trust: Trust = (),
     figures: FiguresFolder = None,
 ) -> int:
     """Train every variant on every seed, and report. Run it again to resume.
@@ -34,18 +37,22 @@ def study(
         Run and report only this variant, or those that match a pattern such as 'hallway-*'. Repeat it for more.
     workers
         Trials to train at once. The default is one for each core.
+    batched
+        Train each variant's seeds as one batch, as happens anyway where JAX sees a GPU. On a CPU it is slower.
+    ray
+        Train on the Ray cluster at this address, such as head:6379, or auto.
     """
     from handrail.cli.terminal import print_study, progress_bars, to_json
-    from handrail.errors import HandrailError
+    from handrail.own_code import trust_modules
     from handrail.report.contents import study_report
     from handrail.runs.files import write_atomically
     from handrail.settings import parse_overrides
     from handrail.studies.results import analyse_study
-    from handrail.studies.runner import run_study
+    from handrail.studies.runner import choose_crew, run_study
     from handrail.studies.study import Trial, load_study
 
-    if workers is not None and workers < 1:
-        raise HandrailError(f"--workers must be at least 1, not {workers}")
+    trust_modules(trust, typed=overrides)
+    crew = choose_crew(workers, batched, ray)
     plan = load_study(name, seeds, parse_overrides(overrides), size)
     plan = plan.only(only) if only else plan
     out = out or Path("runs", plan.name)
@@ -56,7 +63,7 @@ def study(
             done[trial.variant][trial.config.seed] = fraction
             show(trial.variant, sum(done[trial.variant].values()))
 
-        failures = run_study(plan, out, workers, on_progress)
+        failures = run_study(plan, out, crew, on_progress)
 
     result = analyse_study(plan, out, failures)
     write_atomically(out / "results.json", to_json(result.to_json()).encode())

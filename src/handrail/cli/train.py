@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from handrail.cli.options import Notify, Overrides
+from handrail.cli.options import Notify, Overrides, Trust
 from handrail.errors import HandrailError
 
 
@@ -18,6 +18,7 @@ def train(
     resume: bool = False,
     replay: Path | None = None,
     notify: Notify = None,
+    trust: Trust = (),
 ) -> None:
     """Train one agent, and audit it.
 
@@ -25,11 +26,11 @@ def train(
     ----------
     world
         The world to train in: cliff-maze, highway, highway-fast, push-block, hallway, pyramids, plaza, crossing
-        or street.
+        or street. Or your own, as module:Class.
     out
         A new folder for the run's record.
     agent
-        The learner: dqn or ppo. The default is dqn in the maze and on the highway, and ppo in the arenas.
+        The learner: dqn, ppo or sac. The default is dqn in the maze and on the highway, and ppo in the arenas.
     steps
         Stop after this many steps (PPO finishes its update). The default is the paper's length for the world.
     seed
@@ -45,6 +46,7 @@ def train(
     from handrail.auditing import audit_run
     from handrail.auditing.effects import effects_of
     from handrail.cli.terminal import print_audit, print_effects, progress_bars
+    from handrail.own_code import trust_modules
     from handrail.runs import is_record, read_record
     from handrail.settings import parse_overrides
     from handrail.supervision.alerts import Alerts
@@ -52,6 +54,7 @@ def train(
     from handrail.training.config import resolve_config
     from handrail.training.replay import replay_of
 
+    trust_modules(trust, typed=[world, *overrides])
     flags = {"world": world, "agent": agent, "seed": seed, "steps": steps}
     given = {key: value for key, value in flags.items() if value is not None}
     if replay and (given or overrides):

@@ -5,11 +5,18 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from handrail.cli.options import Notify
+from handrail.cli.options import Notify, Trust
 
 
 def watch(
-    folder: Path, /, *, port: int | None = None, host: str = "127.0.0.1", env: str | None = None, notify: Notify = None
+    folder: Path,
+    /,
+    *,
+    port: int | None = None,
+    host: str = "127.0.0.1",
+    env: str | None = None,
+    notify: Notify = None,
+    trust: Trust = (),
 ) -> None:
     """Serve a live dashboard of every run under a folder, from which you can step in.
 
@@ -26,8 +33,10 @@ def watch(
     """
     from handrail.dashboard.access import is_loopback
     from handrail.dashboard.server import serving
+    from handrail.own_code import trust_modules
     from handrail.supervision.alerts import Alerts
 
+    trust_modules(trust)
     with serving(folder.expanduser(), host, port, env, Alerts(notify)) as address:
         print(f"Watching {folder}. Ctrl-C ends this, and leaves training alone. Open\n{address}", flush=True)
         if not is_loopback(host):

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
-from handrail.cli.options import Overrides
+from handrail.cli.options import Overrides, Trust
 from handrail.errors import HandrailError
 
 
@@ -28,6 +28,7 @@ def what_if(
     seed: int = 0,
     collision: str | None = None,
     activation: str = "relu",
+    trust: Trust = (),
     trust_pickle: bool = False,
     report: Path | None = None,
     json: bool = False,
@@ -82,6 +83,7 @@ def what_if(
     from handrail.cli.terminal import progress_bars, to_json
     from handrail.cli.terminal_what_if import print_what_if
     from handrail.foresight import WhatIf, discount_of, environment_named, simulator_for
+    from handrail.own_code import trust_modules
     from handrail.policies import load_policy
     from handrail.report.document import check_report_path
     from handrail.rollouts.stages import world_to_play
@@ -93,6 +95,7 @@ def what_if(
         raise HandrailError("give --world (and its --set) or --env, not both")
     if report:
         check_report_path(report)
+    trust_modules(trust, typed=[world, *overrides])
     agent = load_policy(policy, activation=activation, trust_pickle=trust_pickle)
     settings = WhatIfSettings.from_table(
         {"states": states, "wander": wander, "rollouts": rollouts, "horizon": horizon, "epsilon": epsilon}

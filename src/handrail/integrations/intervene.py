@@ -8,6 +8,7 @@ import gymnasium
 from handrail.errors import HandrailError, HandrailWarning
 from handrail.integrations.shaping import Shaping
 from handrail.interventions.settings import Intervention
+from handrail.own_code import trust_modules
 from handrail.rollouts.signals import Signal, SignalSource
 
 _EPISODES_BEFORE_COMPLAINING = 20
@@ -40,6 +41,7 @@ class Intervene(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordCon
             raise HandrailError("say how to intervene, as in Intervene(env, method=3) or Intervene(env, budget=0.05)")
         gymnasium.utils.RecordConstructorArgs.__init__(self, method=method, goal=goal, collision=collision, **settings)
         super().__init__(env)
+        trust_modules(typed=[settings.get("part")])
         chosen = Intervention.from_table({"method": method, **settings})
         self._shaping, self._episodes = Shaping(chosen, Signal("goal", goal), Signal("collision", collision)), 0
         self._said: set[str] = set()

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from handrail.interventions import parts
+from handrail.own_code import import_trusted
 from handrail.settings import Settings, Table
 
 _STRICT: Table = {"penalty": 1.0, "switch_off": True}
@@ -38,6 +39,14 @@ class Intervention(Settings):
     budget: float | None = Field(None, description="Collisions accepted in an episode, on average.")
     budget_rate: float = Field(0.02, gt=0, le=1, description="The most that one episode moves the penalty's log.")
     budget_start: float = Field(0.01, ge=parts.LEAST_PENALTY, le=parts.GREATEST_PENALTY)
+    part: str | None = Field(None, description="Your own module:Class, applied after the others.")
+
+    @field_validator("part")
+    @classmethod
+    def _is_a_part(cls, name: str | None) -> str | None:
+        if name is not None and not (isinstance(kind := import_trusted(name), type) and issubclass(kind, parts.Part)):
+            raise ValueError(f"{name} is not a subclass of handrail.extend.Part")
+        return name
 
     @model_validator(mode="before")
     @classmethod
@@ -79,4 +88,6 @@ class Intervention(Settings):
             built.append(parts.CollisionBudget(self.budget, self.budget_rate, self.budget_start))
         if self.switch_off:
             built.append(parts.SwitchOff())
+        if self.part:
+            built.append(import_trusted(self.part)())
         return tuple(built)

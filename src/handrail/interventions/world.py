@@ -10,7 +10,7 @@ from handrail.interventions.parts import GREATEST_PENALTY, Episode, Step
 from handrail.interventions.settings import Intervention
 from handrail.interventions.shaper import Ledger, Shaper
 from handrail.worlds.canvas import Canvas
-from handrail.worlds.world import Landmarks, Outcome, Pose, World
+from handrail.worlds.world import UNBOUNDED, Landmarks, Outcome, Pose, World
 
 
 class IntervenedState(NamedTuple):
@@ -54,6 +54,8 @@ class Intervened(World):
         return {"task_reward": ledger.episode.reward, "switched_off": ledger.switched_off, **self._shaper.notes(ledger)}
 
     def value_range(self, discount: float) -> tuple[float, float]:
+        if self.intervention.part:
+            return UNBOUNDED
         (low, high), settings = self.task.value_range(discount), self.intervention
         goals = [0.0, *(reward for reward in (settings.big_reward, settings.small_reward) if reward is not None)]
         penalty = settings.penalty + GREATEST_PENALTY * bool(settings.budget)

@@ -1,7 +1,6 @@
 """Choose the reader for a checkpoint."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.errors import HandrailError
+from handrail.own_code import import_from_here
 from handrail.policies import actor, mlp, sb3_zip
 from handrail.policies.function import FunctionPolicy
 from handrail.policies.names import family, step_in_name
@@ -69,12 +69,6 @@ class Loader:
                 )
                 return network
         raise HandrailError(f"{path} is not a checkpoint that Handrail reads (.safetensors, .zip, .onnx, .pt or .pth)")
-
-
-def import_from_here() -> None:
-    """Let the user's modules be found in the working folder, as they are for `python script.py`."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
 
 
 def _our_own(path: Path) -> Policy:

@@ -23,7 +23,10 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
     """Over a range of steps. A narrower range shows finer detail."""
     run, panels, in_range = audit.run, Panels(), pl.col("step").is_between(*steps)
     twin = next((effect.twin for effect in reversed(effects) if effect.twin is not None), None)
-    runs = {"": run} if twin is None else {"untouched twin": replace(run, episodes=twin), "this run": run}
+    runs = {"": run}
+    if twin is not None:  # Before the first fork the two are one, and bins that fall differently would part them.
+        forked = min(effect.answer.step for effect in effects if effect.twin is not None)
+        runs = {"untouched twin": replace(run, episodes=twin.filter(pl.col("step") > forked)), "this run": run}
     marks = [effect.answer.step for effect in effects if steps[0] <= effect.answer.step <= steps[1]]
     # Parallel worlds time out in waves, and a narrower bin would hold only the lucky or only the rest.
     in_a_bin = max(_EPISODES_IN_A_BIN, audit.evidence.course.fair_sample * 2 // 3) if run.is_episodic("reward") else 1

@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium
 
 from handrail.errors import HandrailError, first_line
+from handrail.own_code import import_from_here
 from handrail.policies import Policy
-from handrail.policies.loading import import_from_here
 from handrail.policies.policy import describe_actions
 from handrail.worlds.registration import GYMNASIUM_IDS
 
@@ -34,18 +34,6 @@ def make_environment(name: str, renders: bool = False) -> gymnasium.Env[Any, Any
     if renders and environment.render_mode is None:
         environment.unwrapped.render_mode = "rgb_array"  # A factory takes no arguments.
     return environment
-
-
-def import_named(name: str) -> Any:
-    """`module:attribute`, which runs that module."""
-    module, _, attribute = name.rpartition(":")
-    if not module:
-        raise HandrailError(f"name a function as module:function, not {name!r}")
-    import_from_here()
-    try:
-        return getattr(import_module(module), attribute)
-    except Exception as error:  # The user's code may raise anything.
-        raise HandrailError(f"{name} cannot be imported: {first_line(error)}") from None
 
 
 def check_fit(policy: Policy, observations: gymnasium.Space[Any], actions: gymnasium.Space[Any]) -> None:

@@ -1,7 +1,9 @@
 """Whole-file writes that a reader, or a kill, never sees half done."""
 
 import json
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +13,21 @@ import safetensors.numpy
 from handrail.errors import HandrailError, first_line
 
 PARTIAL_SUFFIX = ".partial"
+_REPLACEMENT_TRIES = 40
 
 
 def write_atomically(path: Path, content: bytes) -> None:
     partial = path.with_name(path.name + PARTIAL_SUFFIX)
-    partial.write_bytes(content)
+    try:
+        partial.write_bytes(content)
+    except OSError:
+        partial.unlink(missing_ok=True)  # On a full disk, it holds the room that the header needs.
+        raise
+    for _ in range(_REPLACEMENT_TRIES):
+        with suppress(PermissionError):  # Windows refuses while a reader, such as the dashboard, has the file open.
+            partial.replace(path)
+            return
+        time.sleep(0.05)
     partial.replace(path)
 
 

@@ -1,11 +1,12 @@
 """The record's header: what was run, with what, and how it stands."""
 
 import json
+import math
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -32,6 +33,11 @@ class Task(BaseModel):
     """For a highway, the settings that decide what a scenario looks like to the agent."""
     environment: str | None = None
     """The Gymnasium id of a watched run's environment."""
+
+    def allowing(self, *values: float) -> Self:
+        """With a range that spans these values, or with none if they are unbounded."""
+        span = (min(values), max(values)) if all(map(math.isfinite, values)) else None
+        return self.model_copy(update={"value_range": span})
 
 
 class Plan(BaseModel):

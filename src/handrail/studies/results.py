@@ -216,7 +216,7 @@ def analyse_study(study: Study, out: Path, failures: dict[Path, str]) -> StudyRe
         if trial.folder in failures:
             continue
         try:
-            audit = audit_run(read_record(trial.folder), source)
+            audit = audit_run(read_record(trial.folder), source, detectors=study.detectors)
             if trial.config.agent.name != "ppo":
                 audit.evidence.q_values()
             if audit.run.episodes.is_empty():

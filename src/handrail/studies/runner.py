@@ -1,28 +1,44 @@
 """Run a study into its output folder: skip what is finished, resume what is not."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 
-from handrail.errors import HandrailError
+from handrail.errors import HandrailError, require_extra
 from handrail.runs import is_record, read_header
 from handrail.runs.files import write_atomically
 from handrail.runs.writer import lock_folder, require_empty
 from handrail.settings import differences
+from handrail.studies.jobs import MAX_BATCH, Job, OnProgress
 from handrail.studies.study import Study, Trial
-from handrail.studies.workers import Job, run_jobs
-from handrail.training.cores import usable_cores
+from handrail.studies.workers import run_jobs
+from handrail.training.cores import sees_gpu, usable_cores
 
 STUDY_FILE = "study.json"
 
 
-def run_study(
-    study: Study,
-    out: Path,
-    workers: int | None = None,
-    on_progress: Callable[[Trial, float], None] = lambda trial, fraction: None,
-) -> dict[Path, str]:
+Crew = Callable[[Sequence[Job], OnProgress], dict[int, str]]
+"""Carries out jobs, and returns why each failed one failed, by index."""
+
+
+def choose_crew(workers: int | None, batched: bool, ray: str | None) -> Crew:
+    if workers is not None and workers < 1:
+        raise HandrailError(f"--workers must be at least 1, not {workers}")
+    if ray and batched:
+        raise HandrailError("give --ray or --batched, not both: on a cluster each trial has a core to itself")
+    if ray:
+        require_extra("ray", "ray", purpose="--ray")
+        from handrail.studies.cluster import run_jobs_on_ray
+
+        return partial(run_jobs_on_ray, address=ray, at_once=workers)
+    if batched or sees_gpu():
+        return partial(run_jobs, workers=workers or 1, batch_size=MAX_BATCH)
+    return partial(run_jobs, workers=workers or usable_cores())
+
+
+def run_study(study: Study, out: Path, crew: Crew, on_progress: Callable[[Trial, float], None]) -> dict[Path, str]:
     """Train the unfinished trials, and return why each failed one failed, by folder."""
     variants = _merged_variants(study, out)
     with lock_folder(out):
@@ -36,11 +52,7 @@ def run_study(
             else:
                 pending.append(trial)
                 jobs.append(Job(trial.config, trial.folder, undone, is_trained))
-        failures = run_jobs(
-            jobs,
-            workers or usable_cores(),
-            lambda index, fraction: on_progress(pending[index], fraction),
-        )
+        failures = crew(jobs, lambda index, fraction: on_progress(pending[index], fraction)) if jobs else {}
     return {pending[index].folder: reason for index, reason in failures.items()}
 
 

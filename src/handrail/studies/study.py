@@ -1,7 +1,7 @@
 """A study file, and the trials that it asks for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, product
 from pathlib import Path
@@ -10,6 +10,9 @@ from typing import Any, NamedTuple, Self
 from pydantic import Field, field_validator
 
 from handrail.errors import HandrailError, nearest
+from handrail.findings import choose_detectors
+from handrail.findings.detectors import DETECTORS, Detector
+from handrail.own_code import import_trusted
 from handrail.settings import Settings, merge, named, read_toml
 from handrail.studies.claims import Claim, check_names, matching
 from handrail.studies.follow_ups import FollowUp
@@ -38,6 +41,7 @@ class StudyFile(Settings):
     what_if: WhatIfFollowUp | None = None
     disturb: Disturb | None = None
     scenarios: tuple[str, ...] = Field((), description="On a highway, the scenario files to probe in place of `paper`.")
+    detectors: tuple[str, ...] = Field((), description="Your own, each as module:function.")
     published: dict[str, dict[str, float]] = Field(
         {}, description="By variant and measure, figures to show beside ours."
     )
@@ -77,6 +81,7 @@ class Study:
     what_if: WhatIfFollowUp | None = None
     disturb: Disturb | None = None
     scenarios: tuple[Scenario, ...] = ()
+    detectors: Sequence[Detector] = DETECTORS
 
     @property
     def follow_ups(self) -> list[FollowUp]:
@@ -138,6 +143,7 @@ def load_study(
             title=file.title or path.stem,
             variants={name: _resolve_variant(file, name, overrides or {}) for name in file.variants},
             scenarios=tuple(chain(*(_scenarios(each, path.parent) for each in file.scenarios))),
+            detectors=choose_detectors(map(import_trusted, file.detectors), ()),
             **{key: getattr(file, key) for key in _AS_WRITTEN},
         )
         study.check()

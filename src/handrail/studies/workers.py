@@ -1,51 +1,41 @@
-"""Run trials in worker processes, one for each core."""
+"""Run trials on this machine, in worker processes."""
 
 import multiprocessing
+import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from pathlib import Path
-from typing import NamedTuple
 
-from handrail.errors import HandrailError, first_line
-from handrail.runs import read_header
-from handrail.studies.follow_ups import FollowUp
-from handrail.training.config import TrainConfig
+from handrail.studies.jobs import Job, OnProgress, carry_out_together, in_batches
 from handrail.training.cores import serve_parent
 
 _PROGRESS_SECONDS = 0.2
 
 
-class Job(NamedTuple):
-    config: TrainConfig
-    folder: Path
-    follow_ups: Sequence[FollowUp] = ()
-    is_trained: bool = False
-
-
 @dataclass
 class _Worker:
     process: BaseProcess
-    job: int = -1
+    batch: dict[int, Job] = field(default_factory=dict)
 
 
-def run_jobs(jobs: Sequence[Job], workers: int, on_progress: Callable[[int, float], None]) -> dict[int, str]:
+def run_jobs(jobs: Sequence[Job], on_progress: OnProgress, workers: int, batch_size: int = 1) -> dict[int, str]:
     """Train and follow up every job, and return why each failed one failed, by index.
 
     A standard process pool would not do: one worker killed for memory breaks all the others' jobs.
     """
-    waiting, failures = deque(range(len(jobs))), {}
+    waiting, failures = deque(in_batches(jobs, batch_size)), {}
     busy: dict[Connection, _Worker] = {}
     processes = []
 
     def assign(connection: Connection, worker: _Worker) -> None:
-        worker.job = waiting.popleft()
-        connection.send(jobs[worker.job])
+        worker.batch = waiting.popleft()
+        connection.send(worker.batch)
         busy[connection] = worker
-        on_progress(worker.job, 0.0)
+        for index in worker.batch:
+            on_progress(index, 0.0)
 
     try:
         while waiting or busy:
@@ -60,14 +50,15 @@ def run_jobs(jobs: Sequence[Job], workers: int, on_progress: Callable[[int, floa
                     kind, detail = ready.recv()
                 except (EOFError, ConnectionError):
                     worker.process.join()
-                    kind, detail = "died", f"its process died with exit code {worker.process.exitcode}"
+                    reason = f"its process died with exit code {worker.process.exitcode}"
+                    kind, detail = "died", dict.fromkeys(worker.batch, reason)
                 if kind == "progress":
-                    on_progress(worker.job, min(detail, 0.999))
+                    on_progress(*detail)
                     continue
                 del busy[ready]
-                if detail:
-                    failures[worker.job] = detail
-                on_progress(worker.job, 1.0)
+                failures |= {index: reason for index, reason in detail.items() if reason}
+                for index in detail:
+                    on_progress(index, 1.0)
                 if waiting and kind != "died":
                     assign(ready, worker)
     finally:
@@ -88,28 +79,18 @@ def _start_worker() -> tuple[Connection, BaseProcess]:
 
 def _serve(connection: Connection) -> None:
     serve_parent()
-    from handrail.training.loop import train
+    reported_at: dict[int, float] = {}
+    sending = threading.Lock()
 
-    reported_at = 0.0
-
-    def report(fraction: float) -> None:
-        nonlocal reported_at
-        if time.monotonic() - reported_at > _PROGRESS_SECONDS:
-            reported_at = time.monotonic()
-            connection.send(("progress", fraction))
+    def report(index: int, fraction: float) -> None:
+        if time.monotonic() - reported_at.get(index, 0) > _PROGRESS_SECONDS:
+            reported_at[index] = time.monotonic()
+            with sending:
+                connection.send(("progress", (index, min(fraction, 0.999))))
 
     while True:
         try:
-            job = connection.recv()
+            batch = connection.recv()
         except EOFError:
             return
-        try:
-            if not job.is_trained:
-                train(job.config, job.folder, resume=True, on_progress=report)
-            if read_header(job.folder).status != "finished":
-                raise HandrailError("it was stopped: run the study again to resume it")
-            for follow_up in job.follow_ups:
-                follow_up.carry_out(job.config, job.folder)
-            connection.send(("ended", None))
-        except Exception as error:  # Whatever one trial raises, the others go on.
-            connection.send(("ended", first_line(error)))
+        connection.send(("ended", carry_out_together(batch, report)))

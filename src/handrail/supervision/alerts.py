@@ -11,7 +11,7 @@ from typing import Any
 
 from handrail.errors import HandrailError, first_line
 from handrail.findings import Assessment, Finding, Severity, rank
-from handrail.rollouts.environments import import_named
+from handrail.own_code import import_named
 from handrail.runs.journal import Alarm, Answer, Entry
 
 Listener = str | Callable[[dict[str, Any]], Any] | None

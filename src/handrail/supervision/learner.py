@@ -31,7 +31,7 @@ class Learner(Protocol):
         """Settings that were changed stay changed. Returns where the abandoned history went."""
 
     def fork(self) -> Path:
-        """Start an untouched twin, and return its record."""
+        """Fork an untouched twin, which starts at `save`, and return its record."""
 
     def save(self) -> None:
         """Make everything so far survive a kill, where the learner can be resumed."""

@@ -56,12 +56,14 @@ class Supervisor:
         if states[-1:] == ["paused"]:
             resumption = Change(what="state", old="paused", new="training")
             self._carry_out(Request(orders="resume", by="a restart"), [resumption])
+            self._commit()
 
     def attend(self) -> bool:
         """Returns whether to train on. While the run is paused, it does not return."""
         while self._script and self._script[0].step == self._learner.step:
             answer = self._script.pop(0)
             self._carry_out(Request(orders=answer.orders, by="replay", why=answer.why), answer.changes)
+            self._commit()
         if self._rules and (milestone := int(self._learner.progress * _MILESTONES)) > self._milestone:
             self._milestone = milestone
             self._check()
@@ -93,15 +95,20 @@ class Supervisor:
             self._take_requests()
 
     def _check(self) -> None:
-        """A rule acts once at a time, or one remedy might undo another. A refused one gives way to a more general."""
+        if self._follow_rules(self._announce(self._assess())):
+            self._commit()
+
+    def _follow_rules(self, findings: list[Finding]) -> bool:
+        """Whether any answered. Each acts once at a time, or one remedy might undo another."""
         answers: dict[str, Answer] = {}
-        for finding in self._announce(self._assess()):
+        for finding in findings:
             for trigger in triggers_for(finding, self._rules):
                 answer = answers[trigger] = answers.get(trigger) or self._follow_rule(trigger, finding)
                 if answer.changed("step") or self.state == "stopped":
-                    return  # The other findings were of a history that is over.
-                if not answer.refusal:
+                    return True  # The other findings were of a history that is over.
+                if not answer.refusal:  # A refused one gives way to a more general.
                     break
+        return bool(answers)
 
     def _follow_rule(self, trigger: str, finding: Finding) -> Answer:
         request = Request(orders=self._rules[trigger], by=f"the rule on {trigger}", why=finding.message)
@@ -131,6 +138,7 @@ class Supervisor:
                 self._refuse(request, "the run has been stopped")
             else:
                 self._consider(request)
+            self._commit()
 
     def _consider(self, request: Request, finding: Finding | None = None) -> Answer:
         try:
@@ -160,14 +168,15 @@ class Supervisor:
                     learner.turn(knob, change.new)
             answer.changes.append(change)
         self._note(answer)
-        learner.save()
-        self._show()
         return answer
 
     def _refuse(self, request: Request, reason: str) -> Answer:
         self._note(answer := self._answer(request, reason))
-        self._learner.save()
         return answer
+
+    def _commit(self) -> None:
+        self._learner.save()
+        self._show()
 
     def _show(self) -> None:
         write_controls(self._record, self._controls())

@@ -11,7 +11,7 @@ from handrail.exploration import Schedule
 from handrail.interventions.settings import Intervention
 from handrail.settings import Settings, merge, named
 from handrail.supervision.rules import check_rules
-from handrail.training.defaults import ADAPTIVE_DEFAULTS, RUN_DEFAULTS, SAC_DEFAULTS
+from handrail.training.defaults import OWN_WORLD_DEFAULTS, RUN_DEFAULTS, SAC_DEFAULTS, adaptive_defaults
 from handrail.worlds.catalog import WorldSettings, settings_class
 from handrail.worlds.highway.settings import HighwaySettings
 
@@ -77,7 +77,7 @@ def resolve_config(*tables: Mapping[str, Any]) -> TrainConfig:
         raise HandrailError('name a world, as in world = "cliff-maze"')
     settings_class(world["name"])
 
-    by_agent, agent = RUN_DEFAULTS[world["name"]], given.get("agent", {})
+    by_agent, agent = RUN_DEFAULTS.get(world["name"], OWN_WORLD_DEFAULTS), given.get("agent", {})
     agent_name = agent.get("name", next(iter(by_agent))) if isinstance(agent, Mapping) else agent
     if not isinstance(agent_name, str) or agent_name not in AGENTS:
         raise HandrailError(
@@ -94,7 +94,7 @@ def resolve_config(*tables: Mapping[str, Any]) -> TrainConfig:
         defaults.update(steps=None, episodes=None)
     exploration = given.get("exploration")
     if isinstance(exploration, Mapping) and exploration.get("name") == "adaptive":
-        defaults = merge(defaults, {"exploration": ADAPTIVE_DEFAULTS[world["name"]]})
+        defaults = merge(defaults, {"exploration": adaptive_defaults(world["name"])})
     elif isinstance(exploration, Mapping) and "decay" in exploration:
         defaults = merge(defaults, {"exploration": {"rate": None}})  # A default rate would silently win.
     return TrainConfig.from_table(merge(defaults, given))

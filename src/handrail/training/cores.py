@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from importlib.util import find_spec
 
 import platformdirs
 
@@ -25,6 +26,16 @@ def prepare_jax() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("handrail"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "200000000")  # A limit also makes writers take turns.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or the first process takes most of a GPU.
+
+
+def sees_gpu() -> bool:
+    if not find_spec("jax_plugins"):  # Where every GPU backend installs itself. Asking JAX takes a second.
+        return False
+    prepare_jax()
+    import jax
+
+    return jax.default_backend() != "cpu"
 
 
 def serve_parent() -> None:

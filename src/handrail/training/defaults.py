@@ -64,11 +64,14 @@ RUN_DEFAULTS: dict[str, dict[str, Table]] = {
 }
 """By world and learner. A world's first learner is the one that it gets by default."""
 
+OWN_WORLD_DEFAULTS: dict[str, Table] = {
+    "dqn": {"steps": 100_000},
+    "ppo": {"steps": 1_000_000, "checkpoint_every": 1000, "agent": {"hidden": [64, 64]}},
+}
+
 SAC_DEFAULTS: Table = {"exploration": {"start": 0, "floor": 0}}
 """Laid over DQN's, so that the two differ only in how they learn and explore."""
 
-_HIGHWAY_ADAPTIVE: Table = {"decay": 0.987, "warmup": 50, "rate": None}
-ADAPTIVE_DEFAULTS: dict[str, Table] = dict.fromkeys(RUN_DEFAULTS, {"decay": 0.99}) | {  # noqa: RUF024
-    "highway": _HIGHWAY_ADAPTIVE,
-    "highway-fast": _HIGHWAY_ADAPTIVE,
-}
+
+def adaptive_defaults(world: str) -> Table:
+    return {"decay": 0.987, "warmup": 50, "rate": None} if world in ("highway", "highway-fast") else {"decay": 0.99}

@@ -17,7 +17,7 @@ from handrail.training.ppo_trainer import PPOTrainer
 from handrail.training.snapshots import from_arrays, to_arrays
 from handrail.training.trainer import Trainer
 from handrail.training.twins import Twins
-from handrail.worlds.world import World
+from handrail.worlds.world import UNBOUNDED, World
 
 
 class OurLearner:
@@ -26,6 +26,7 @@ class OurLearner:
     def __init__(self, config: TrainConfig, record: RunWriter, landmarks: Probes | None) -> None:
         self._config, self._record, self._landmarks = config, record, landmarks
         self._folder, self._task = record.folder, config.world.build()
+        self._kept_bytes: dict[str, int] | None = None  # Of each table, after a rollback that is yet to be saved.
         if snapshot := history.rewind_to_snapshot(self._folder):
             self._restore(snapshot)
         else:
@@ -64,7 +65,14 @@ class OurLearner:
         self._record.set_probes(replace(marked, visited=visited) if marked else as_probes(visited, []))
 
     def save(self) -> None:
+        """Orders count from here, all at once: a kill before this leaves a run that has had none of them."""
         history.save_snapshot(self._folder, self._snapshot())
+        if self._kept_bytes is not None:
+            self._kept_bytes = None
+            history.rewind_to_snapshot(self._folder)
+            self._mirrors.close()
+            self._mirrors = Mirrors(self._folder)
+        self.twins.launch()
 
     def close(self) -> None:
         self._mirrors.close()
@@ -89,8 +97,8 @@ class OurLearner:
         assert isinstance(self._world, Intervened)
         self._state = self._trainer.moved_into(self._state, self._world)
         task = self._record.header.task
-        bounds = (*(task.value_range or ()), *self._world.value_range(self._config.agent.discount))
-        self._record.amend(task=task.model_copy(update={"value_range": (min(bounds), max(bounds))}))
+        bounds = (*(task.value_range or UNBOUNDED), *self._world.value_range(self._config.agent.discount))
+        self._record.amend(task=task.allowing(*bounds))
 
     def roll_back(self, step: int) -> Path | None:
         changed, knobs = self._changed, self._knobs()
@@ -100,24 +108,18 @@ class OurLearner:
             self.turn(knob, knobs[knob])
         if changed.get("intervention") != point.changed.get("intervention"):
             self.intervene(changed["intervention"])
-
-        # In this order, a kill at any moment leaves a snapshot that fits its tables.
-        aside = history.copy_aside(self._folder, step)
-        history.save_snapshot(self._folder, self._snapshot()._replace(table_bytes=point.table_bytes))
-        history.rewind_to_snapshot(self._folder)
-        self._mirrors.close()
-        self._mirrors = Mirrors(self._folder)
-        return aside
+        self._kept_bytes = point.table_bytes
+        return history.copy_aside(self._folder, step)
 
     def fork(self) -> Path:
-        self.save()
-        return self.twins.fork()
+        return self.twins.fork(self._snapshot())
 
     def _knobs(self) -> dict[str, float]:
         return {knob: float(f"{value:.6g}") for knob, value in self._trainer.knobs(self._state).items()}
 
     def _snapshot(self) -> Snapshot:
-        return Snapshot(self.step, to_arrays(self._state), self._changed, history.table_sizes(self._folder))
+        sizes = history.table_sizes(self._folder) if self._kept_bytes is None else self._kept_bytes
+        return Snapshot(self.step, to_arrays(self._state), self._changed, sizes)
 
     def _restore(self, snapshot: Snapshot) -> None:
         self._rebuild(snapshot.changed)

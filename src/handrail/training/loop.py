@@ -21,6 +21,10 @@ _SNAPSHOT_SECONDS = 3.0
 _PACKAGES = {"handrail": ("jax", "optax", "numpy"), "sb3": ("stable-baselines3", "torch", "highway-env")}
 
 
+class Recess(BaseException):
+    """For `on_progress` to raise. It leaves the run interrupted, with every step so far saved."""
+
+
 def train(
     config: TrainConfig,
     out: Path,
@@ -60,7 +64,11 @@ def _train_on(learner: OurLearner, supervisor: Supervisor, on_progress: Callable
         if snapshots.is_due():
             learner.save()
             snapshots.done()
-        on_progress(learner.progress)
+        try:
+            on_progress(learner.progress)
+        except Recess:
+            learner.save()
+            raise
         learner.advance()
     if learner.progress < 1 and learner.step:
         learner.checkpoint()
@@ -77,8 +85,6 @@ def _header(config: TrainConfig, world: World) -> Header:
         source="handrail",
         config=config.model_dump(mode="json"),
         seed=config.seed,
-        task=Task(
-            discount=discount, value_range=world.value_range(discount), action_names=world.action_names, road=road
-        ),
+        task=Task(discount=discount, action_names=world.action_names, road=road).allowing(*world.value_range(discount)),
         versions=package_versions(*_PACKAGES[config.stack]),
     )

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from handrail.errors import HandrailError
 from handrail.runs.header import read_header, write_header
-from handrail.runs.history import ABANDONED_FOLDER
+from handrail.runs.history import ABANDONED_FOLDER, Snapshot, save_snapshot
+from handrail.runs.journal import applied, read_journal
 from handrail.runs.live import LOCK_FILE, has_writer, live_folder
 
 FOLDER = "twins"
@@ -17,22 +18,30 @@ FOLDER = "twins"
 class Twins:
     def __init__(self, record: Path) -> None:
         self._record, self._processes = record, list[subprocess.Popen[bytes]]()
+        self._staged = [live_folder(record) / FOLDER / twin.name for twin in self._promised() if not twin.exists()]
         for twin in self._folders():
             with suppress(HandrailError):
                 if read_header(twin).status != "finished" and not has_writer(twin):
                     self._start(twin)
+        self.launch()
 
-    def fork(self) -> Path:
-        """From the record's snapshot. The twin has no rules."""
-        twin = self._record / FOLDER / str(len(self._folders()) + 1)
-        partial, header = live_folder(self._record) / FOLDER, read_header(self._record)
-        left_out = shutil.ignore_patterns(FOLDER, ABANDONED_FOLDER, LOCK_FILE, partial.parent.name)
-        shutil.rmtree(partial, ignore_errors=True)
-        shutil.copytree(self._record, partial, ignore=left_out)
-        write_header(partial, header.model_copy(update={"config": header.config | {"rules": {}}}))
-        twin.parent.mkdir(exist_ok=True)
-        self._start(partial.rename(twin))
-        return twin
+    def fork(self, snapshot: Snapshot) -> Path:
+        """Set a copy aside, without the rules. It starts at `launch`, once the run has saved the order."""
+        staged = live_folder(self._record) / FOLDER / str(len(self._folders()) + len(self._staged) + 1)
+        left_out = shutil.ignore_patterns(FOLDER, ABANDONED_FOLDER, LOCK_FILE, live_folder(self._record).name)
+        shutil.rmtree(staged, ignore_errors=True)
+        shutil.copytree(self._record, staged, ignore=left_out)
+        header = read_header(self._record)
+        write_header(staged, header.model_copy(update={"config": header.config | {"rules": {}}}))
+        save_snapshot(staged, snapshot)
+        self._staged.append(staged)
+        return self._record / FOLDER / staged.name
+
+    def launch(self) -> None:
+        for staged in filter(Path.exists, self._staged):
+            (self._record / FOLDER).mkdir(exist_ok=True)
+            self._start(staged.rename(self._record / FOLDER / staged.name))
+        self._staged = []
 
     def wait(self) -> None:
         for process in self._processes:
@@ -43,6 +52,10 @@ class Twins:
         for process in self._processes:
             process.kill()
         self.wait()
+
+    def _promised(self) -> list[Path]:
+        forks = (answer.changed("twin") for answer in applied(read_journal(self._record)))
+        return [self._record / fork.new for fork in forks if fork]
 
     def _folders(self) -> list[Path]:
         return list(self._record.glob(f"{FOLDER}/*/"))

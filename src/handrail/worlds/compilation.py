@@ -6,6 +6,8 @@ from typing import Any, TypeVar, cast
 
 import jax
 
+from handrail.worlds.lockstep import COMPANY
+
 _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
@@ -30,6 +32,8 @@ def compiled(widest_layer: Callable[[Any], int] = lambda _: 0, **jit_options: An
 
         @wraps(function)
         def call(*arguments: Any) -> Any:
+            if company := COMPANY.get():
+                return company.call(function, *arguments)
             return jitted(widest_layer(arguments[0]) >= _WIDE_LAYER)(*arguments)
 
         return cast(_Function, call)

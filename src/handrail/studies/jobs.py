@@ -1,0 +1,72 @@
+"""What is left to do for one trial, and doing it: alone, or beside the other seeds of its variant."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from handrail.errors import HandrailError, first_line
+from handrail.runs import read_header
+from handrail.studies.follow_ups import FollowUp
+from handrail.training.config import TrainConfig
+
+MAX_BATCH = 32
+
+OnProgress = Callable[[int, float], None]
+"""Hears a job's index, and how much of it is done."""
+
+
+class Job(NamedTuple):
+    config: TrainConfig
+    folder: Path
+    follow_ups: Sequence[FollowUp] = ()
+    is_trained: bool = False
+
+
+def carry_out(
+    job: Job, on_progress: Callable[[float], None], company: AbstractContextManager[None] | None = None
+) -> str | None:
+    """Returns why it failed, if it did."""
+    from handrail.training.loop import train
+
+    try:
+        with company or nullcontext():
+            if not job.is_trained:
+                train(job.config, job.folder, resume=True, on_progress=on_progress)
+        if read_header(job.folder).status != "finished":
+            raise HandrailError("it was stopped: run the study again to resume it")
+        for follow_up in job.follow_ups:
+            follow_up.carry_out(job.config, job.folder)
+    except Exception as error:  # Whatever one trial raises, the others go on.
+        return first_line(error)
+    return None
+
+
+def carry_out_together(jobs: dict[int, Job], on_progress: OnProgress) -> dict[int, str | None]:
+    """Each keeps its own loop, record and supervisor, in a thread. Only their compiled steps are joined."""
+    if len(jobs) == 1:
+        return {index: carry_out(job, partial(on_progress, index)) for index, job in jobs.items()}
+    from handrail.worlds.lockstep import Lockstep
+
+    lockstep = Lockstep(len(jobs))
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        outcomes = {
+            index: threads.submit(carry_out, job, partial(on_progress, index), lockstep.membership())
+            for index, job in jobs.items()
+        }
+    return {index: outcome.result() for index, outcome in outcomes.items()}
+
+
+def in_batches(jobs: Sequence[Job], size: int) -> list[dict[int, Job]]:
+    """By index, up to `size` together that differ only in their seed."""
+    batches: list[dict[int, Job]] = []
+    filling: dict[str, dict[int, Job]] = {}
+    for index, job in enumerate(jobs):
+        variant = job.config.model_dump_json(exclude={"seed"})
+        if variant not in filling or len(filling[variant]) == size or job.config.stack == "sb3":
+            filling[variant] = {}
+            batches.append(filling[variant])
+        filling[variant][index] = job
+    return batches

@@ -1,0 +1,37 @@
+"""A record of format 1, which every later release must open. Never write it again: add a newer one beside it."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import handrail
+from handrail.training.config import TrainConfig
+from handrail.training.loop import train
+
+
+@pytest.fixture
+def record(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "run")
+
+
+def test_it_opens_whole(record):
+    run = handrail.load_run(record)
+    assert (run.status, run.episodes.shape, run.episodes["reward"].sum()) == ("interrupted", (75, 23), -43)
+    assert run.episodes.row(-1)[:7] == (1255, -1, 22, 0, 1, "terminated", "training")
+    assert ([each.step for each in run.checkpoints], len(run.scalars)) == ([302, 780, 1255], 3)
+    assert run.probes.labels == ["the gap"]
+    orders = ["epsilon 0.5", "curiosity 1", "rollback 400", "learning-rate x0.5", "stop"]
+    assert [entry.orders for entry in run.journal] == orders
+    (values,) = handrail.load_policy(record).q_values([[0.5, -0.5]])
+    assert values == pytest.approx([0.051164, 0.023897, 0.030832, -0.509996], abs=1e-5)
+    assert handrail.audit(record).to_json()["runs"][0]["criticality"]["steps"] == [302, 780, 1255]
+
+
+def test_it_resumes_with_its_orders_in_force(record):
+    before = handrail.load_run(record)
+    train(TrainConfig.from_table(before.config), record, resume=True)
+    after = handrail.load_run(record)
+    assert (after.status, after.checkpoints[-1].step) == ("finished", 2500)
+    assert after.episodes.head(75).equals(before.episodes)
+    assert set(after.episodes["epsilon"][75:]) == {0.5}
