@@ -11,6 +11,7 @@ PRINTS = {
 
 
 @pytest.mark.parametrize("script", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_the_example_runs(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(script), run_name="__main__")

@@ -43,9 +43,11 @@ def test_the_tutorial_goes_from_nothing_to_a_report(handrail_cli, refusal, monke
     assert "--trust pond" in refusal("train", "--replay", "runs/pond/patient-seed-0", "--out", "again")
 
 
-def test_a_studys_own_detector_is_heard(handrail_cli):
+def test_a_studys_own_detector_is_heard_and_a_new_setting_makes_a_new_study(handrail_cli, refusal):
+    Path("pond.toml").write_text(STUDY.replace(", grip = 0.4", "").replace("play = {", "# play = {").split("[[")[0])
     short = "--seeds", 1, "--only", "hurried", "--set", "steps=600", "--set", "exploration.floor=0.9"
     assert "falls-in" in handrail_cli("study", "pond.toml", "--trust", "pond.py", *short)[1]
+    assert "grip was None" in refusal("study", "pond.toml", *short, "--set", "world.grip=0.9")
 
 
 @pytest.mark.parametrize(
@@ -70,6 +72,8 @@ def test_a_study_file_runs_no_code_unasked(refusal, line):
         ("steps + 1", "steps + 1.0", "but step gives"),
         ("(4,)", "(5,)", "observe gives the shape (4,)"),
         ("fell | crossed", "fell or crossed", "boolean conversion"),
+        ("goal=crossed", "goal=1.0 * crossed", "whole numbers"),
+        ("canvas.disc((0, 0)", "canvas.hole((0, 0)", "hole"),
         ("def position", "def where", "position"),
         ("grip: float", "hold: float", "grip"),
     ],
@@ -85,3 +89,9 @@ def test_an_own_part_also_wraps_an_environment():
     shaped = handrail.Intervene(plain, part="pond:Hurry")
     shaped.reset(seed=0)
     assert shaped.step(0)[1] == pytest.approx(0.99)
+
+
+def test_a_trusted_module_lends_only_its_worlds(refusal):
+    Path("pond.py").write_text("from os import mkdir")
+    assert "not a subclass" in refusal("train", "--world", "pond:mkdir", "--set", "world.path=made", "--out", "run")
+    assert not Path("made").exists()

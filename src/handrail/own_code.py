@@ -37,7 +37,9 @@ def import_trusted(name: str) -> Any:
     """For a name that may have come from a study file or a record."""
     module = name.rpartition(":")[0]
     if is_import_path(name) and module not in trusted_modules():
-        raise HandrailError(f"{name} is Python code, which a file may not run unasked. To let it, add --trust {module}")
+        raise HandrailError(
+            f"{name} is Python code, which a file may not run unasked: add --trust {module}, or set {_TRUSTED}={module}"
+        )
     return import_named(name)
 
 
@@ -45,7 +47,7 @@ def import_named(name: str) -> Any:
     """For a name that the user gave."""
     module, _, attribute = name.rpartition(":")
     if not module:
-        raise HandrailError(f"name a function as module:function, not {name!r}")
+        raise HandrailError(f"name your code as module:name, not {name!r}")
     import_from_here()
     try:
         return getattr(import_module(module), attribute)

@@ -131,9 +131,12 @@ def _is_table(value: Any) -> bool:
 
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:
-    """Each key of `old` that `new` changes. A key that only `new` has is a setting added since."""
-    changes = []
-    for key, was in old.items():
+    """Each key of `old` that `new` changes. A key that only `new` has is a setting added since.
+
+    But rules, and the settings of a user's own world, have no fixed keys: there a new key is a change.
+    """
+    changes, is_open = [], prefix == "rules." or (prefix == "world." and ":" in str(old.get("name")))
+    for key, was in ((dict.fromkeys(new) if is_open else {}) | dict(old)).items():
         now = new.get(key)
         if isinstance(was, Mapping) and isinstance(now, Mapping):
             changes += differences(was, now, f"{prefix}{key}.")

@@ -48,7 +48,7 @@ def test_a_record_begun_without_movement_columns_resumes_without_them(tmp_path, 
     config = tiny_config(steps=2000)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "_SNAPSHOT_SECONDS", -1e9)
-        patch.setattr("handrail.training.dqn_trainer.gait_columns", lambda *_: {})
+        patch.setattr("handrail.training.off_policy_trainer.gait_columns", lambda *_: {})
         loop.train(config, tmp_path / "old", on_progress=interrupt)
     state, position = read_arrays(tmp_path / "old/resume.safetensors")
     write_arrays(

@@ -88,6 +88,7 @@ def test_the_fast_lstm_gradient_equals_the_plain_one(tower, monkeypatch):
 
 
 @pytest.mark.parametrize(("memory", "score"), [(16, 1), (0, 0.5)])
+@pytest.mark.slow
 def test_only_memory_solves_a_task_that_needs_it(memory, score):
     agent = PPO(Recall(), PPOSettings(**SMALL, memory=memory, learning_rate=0.01))
     state = agent.initial_state(0)
@@ -120,6 +121,7 @@ def test_curiosity_has_its_own_head_or_joins_the_reward(combine):
     assert (loss, parts["Losses/Policy Loss"]) == (pytest.approx(float(expected), rel=1e-4), pytest.approx(0, abs=1e-5))
 
 
+@pytest.mark.slow
 def test_a_run_learns_logs_everywhere_and_resumes_bit_for_bit(tmp_path, monkeypatch):
     agent = {**SMALL, "memory": 8, "curiosity": CURIOUS, "summary_every": 1024, "learning_rate": 0.003}
     config = resolve_config(

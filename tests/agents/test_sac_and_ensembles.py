@@ -32,6 +32,7 @@ def test_the_temperature_moves_entropy_towards_its_target(logits, sign):
     assert np.sign(gradient.log_temperature) == sign
 
 
+@pytest.mark.slow
 def test_sac_learns_the_soft_values_and_its_actor_their_softmax(tmp_path):
     config = tiny_config(**EVERYWHERE, agent={"name": "sac", "temperature": 1.0, "replay_size": 20_000})
     train(config, tmp_path)

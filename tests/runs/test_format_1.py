@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 
 import handrail
-from handrail.training.config import TrainConfig
-from handrail.training.loop import train
 
 
 @pytest.fixture
@@ -28,9 +26,9 @@ def test_it_opens_whole(record):
     assert handrail.audit(record).to_json()["runs"][0]["criticality"]["steps"] == [302, 780, 1255]
 
 
-def test_it_resumes_with_its_orders_in_force(record):
+def test_it_resumes_with_its_orders_in_force(record, handrail_cli):
     before = handrail.load_run(record)
-    train(TrainConfig.from_table(before.config), record, resume=True)
+    assert handrail_cli("train", "--out", record, "--resume")[0] == 0
     after = handrail.load_run(record)
     assert (after.status, after.checkpoints[-1].step) == ("finished", 2500)
     assert after.episodes.head(75).equals(before.episodes)

@@ -52,6 +52,7 @@ def test_a_worker_that_dies_costs_only_its_own_trial(tmp_path):
 
 
 @pytest.mark.parametrize("stack", ["handrail", "sb3"])
+@pytest.mark.slow
 def test_the_highway_study_runs_on_either_stack(tmp_path, handrail_cli, stack):
     small = {"steps": 150, "checkpoint_every": 1, "agent": {"hidden": [8], "learning_starts": 50}, "stack": stack}
     flags = as_flags({**small, "world": {"name": "highway-fast", "vehicles_count": 3, "duration": 6}})
@@ -63,6 +64,7 @@ def test_the_highway_study_runs_on_either_stack(tmp_path, handrail_cli, stack):
     assert 'id="evolution-scenario-4"' in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_study_may_mix_learners(tmp_path, handrail_cli):
     (tmp_path / "mixed.toml").write_text(
         'seeds = 2\n[run]\nsteps = 1024\nworld = { name = "highway-fast", vehicles_count = 3 }\nagent.hidden = [8]\n'

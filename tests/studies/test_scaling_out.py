@@ -24,6 +24,7 @@ LEARNERS = {
 
 
 @pytest.mark.parametrize("learner", LEARNERS)
+@pytest.mark.slow
 def test_batched_seeds_agree_with_single_runs(tmp_path, learner):
     configs = [LEARNERS[learner].model_copy(update={"seed": seed}) for seed in range(3)]
     (tmp_path / "2").write_text("In the way, so that one member leaves early.")

@@ -10,7 +10,7 @@ CLAIM = '[[claims]]\ntext = "x"\nabove = 0\n'
 
 @pytest.mark.parametrize("name", built_in_studies())
 def test_built_in_studies_are_valid(name):
-    assert load_study(name).claims
+    assert load_study(name).question
 
 
 def test_a_part_of_a_study_keeps_the_claims_that_it_can_decide():

@@ -15,6 +15,7 @@ variants.ensemble.agent.heads = 3
 """
 
 
+@pytest.mark.slow
 def test_a_study_examines_and_disturbs_its_agents_once(tmp_path, handrail_cli):
     (tmp_path / "tried.toml").write_text(STUDY)
     command = (

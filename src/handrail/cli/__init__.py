@@ -48,6 +48,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    os.environ.setdefault("PYTHONSAFEPATH", "1")  # Or a worker would import a socket.py from the working folder.
     sys.exit(run(sys.argv[1:]))
 
 

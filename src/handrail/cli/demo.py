@@ -35,6 +35,7 @@ def demo(
     from handrail.cli.terminal import print_effects, progress_bars
     from handrail.cli.watch import wait_for_interrupt
     from handrail.dashboard.server import serving
+    from handrail.own_code import trust_modules
     from handrail.runs import read_record
     from handrail.settings import merge, parse_overrides
     from handrail.studies.study import load_study
@@ -42,6 +43,7 @@ def demo(
     from handrail.training.config import TrainConfig
     from handrail.training.loop import train
 
+    trust_modules(typed=overrides)
     changes = merge({"rules": {"recklessness": "pause"}} if by_hand else {}, parse_overrides(overrides))
     (settings,) = load_study("rescue", overrides=changes).variants.values()
     config, name = TrainConfig.from_table(settings.model_dump() | {"seed": seed}), f"over-curious-{seed}"

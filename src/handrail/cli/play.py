@@ -42,7 +42,7 @@ def play(
     policy
         A run folder (its last checkpoint), one of our checkpoints, a Stable-Baselines3 zip or an ML-Agents ONNX file.
     world
-        One of our worlds, whose settings --set world.KEY=VALUE changes. A run of ours defaults to its own.
+        One of our worlds or your module:Class, with --set world.KEY=VALUE. A run of ours defaults to its own.
     env
         Your own environment: a Gymnasium id, or module:factory.
     seconds
@@ -50,7 +50,7 @@ def play(
     episodes
         Episodes in each run. The default with --env is 10.
     runs
-        Independent runs.
+        How many times to play, independently.
     seed
         The same seed gives the same play.
     greedy

@@ -15,7 +15,7 @@ def study(
     only: Repeated = (),
     overrides: Overrides = (),
     workers: int | None = None,
-    batched: bool = False,
+    batch: int | None = None,
     ray: str | None = None,
     trust: Trust = (),
     figures: FiguresFolder = None,
@@ -36,9 +36,9 @@ def study(
     only
         Run and report only this variant, or those that match a pattern such as 'hallway-*'. Repeat it for more.
     workers
-        Trials to train at once. The default is one for each core.
-    batched
-        Train each variant's seeds as one batch, as happens anyway where JAX sees a GPU. On a CPU it is slower.
+        Trials, or batches, to train at once. The default is a trial for each core, or one batch.
+    batch
+        Seeds of a variant to train as one batch. The default is 32 where JAX sees a GPU, and otherwise 1.
     ray
         Train on the Ray cluster at this address, such as head:6379, or auto.
     """
@@ -52,7 +52,7 @@ def study(
     from handrail.studies.study import Trial, load_study
 
     trust_modules(trust, typed=overrides)
-    crew = choose_crew(workers, batched, ray)
+    crew = choose_crew(workers, batch, ray)
     plan = load_study(name, seeds, parse_overrides(overrides), size)
     plan = plan.only(only) if only else plan
     out = out or Path("runs", plan.name)

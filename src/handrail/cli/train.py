@@ -36,7 +36,7 @@ def train(
     seed
         The same seed gives the same run. The default is 0.
     resume
-        Continue the run in --out, exactly as if it had not stopped.
+        Continue the run in --out, exactly as if it had not stopped. Its settings need not be given again.
     replay
         Train this recorded run again, from its seed and with its interventions.
     """
@@ -47,11 +47,11 @@ def train(
     from handrail.auditing.effects import effects_of
     from handrail.cli.terminal import print_audit, print_effects, progress_bars
     from handrail.own_code import trust_modules
-    from handrail.runs import is_record, read_record
+    from handrail.runs import is_record, read_header, read_record
     from handrail.settings import parse_overrides
     from handrail.supervision.alerts import Alerts
     from handrail.training import loop
-    from handrail.training.config import resolve_config
+    from handrail.training.config import TrainConfig, resolve_config
     from handrail.training.replay import replay_of
 
     trust_modules(trust, typed=[world, *overrides])
@@ -59,9 +59,14 @@ def train(
     given = {key: value for key, value in flags.items() if value is not None}
     if replay and (given or overrides):
         raise HandrailError("--replay takes every setting from the record: give only --out")
-    if not (replay or world):
+    if replay:
+        config, script = replay_of(replay)
+    elif world:
+        config, script = resolve_config(given, parse_overrides(overrides)), []
+    elif resume and not (given or overrides) and is_record(out) and read_header(out).source == "handrail":
+        config, script = TrainConfig.from_table(read_header(out).config), []
+    else:
         raise HandrailError("say where to train, as in --world cliff-maze")
-    config, script = replay_of(replay) if replay else (resolve_config(given, parse_overrides(overrides)), [])
     if resume and not is_record(out):
         print(f"{out} holds no run to resume, so this is a new one.", file=sys.stderr)
     with progress_bars({out.name: 1}) as show:

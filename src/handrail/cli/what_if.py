@@ -41,7 +41,7 @@ def what_if(
     policy
         A run folder (its last checkpoint), one of our checkpoints, a Stable-Baselines3 zip or an ML-Agents ONNX file.
     world
-        One of our worlds, whose settings --set world.KEY=VALUE changes. A run of ours defaults to its own.
+        One of our worlds or your module:Class, with --set world.KEY=VALUE. A run of ours defaults to its own.
     env
         Your own environment: a Gymnasium id, or module:factory.
     states

@@ -58,7 +58,7 @@ class WorldCamera(Camera):
     def _shoot(self, moment: Moment, frames: int) -> None:
         world, state = self._envs.world, self._envs.state_of(0)
         if moment.is_restart:
-            for _ in range(_HELD_FRAMES if self._state else 0):  # Long enough to see how the episode ended.
+            for _ in range(0 if self._state is None else _HELD_FRAMES):  # To see how the episode ended.
                 self._draw(self._state)
             self._trail.clear()
         for frame in range(1, frames):

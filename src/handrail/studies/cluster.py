@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import shutil
 import socket
 import time
@@ -24,6 +25,7 @@ from handrail.training.cores import prepare_jax
 STINT_SECONDS = 300.0
 """A trial comes home this often, so that a dead node or a Ctrl-C costs no more than that."""
 _RETRIES, _CONNECT_SECONDS = 3, 5
+_GROWTH_SECONDS = 5  # How often to look whether nodes have joined.
 
 
 class _Stint(NamedTuple):
@@ -36,16 +38,18 @@ def run_jobs_on_ray(jobs: Sequence[Job], on_progress: OnProgress, address: str, 
     """As `workers.run_jobs`. Ray itself retries a stint whose node dies."""
     _connect(address)
     task: Any = ray.remote(num_cpus=1, max_retries=_RETRIES)(_work_a_stint)
-    waiting, running, failures = deque(range(len(jobs))), {}, {}
+    waiting, running, failures = deque(range(len(jobs))), dict[Any, int](), dict[int, str]()
     try:
         while waiting or running:
-            while waiting and len(running) < (at_once or len(jobs)):
+            while waiting and len(running) < (at_once or 1 + ray.cluster_resources().get("CPU", 0)):
                 job = jobs[index := waiting.popleft()]
+                if not job.folder.exists() and _beside(job.folder, "old").exists():  # A kill in mid-swap.
+                    _beside(job.folder, "old").rename(job.folder)
                 if job.folder.exists() and has_writer(job.folder):
                     failures[index] = f"{job.folder} is being written by another process"
                 else:
                     running[task.remote(job, _pack(job.folder), STINT_SECONDS, trusted_modules())] = index
-            for ready in ray.wait(list(running))[0]:
+            for ready in ray.wait(list(running), timeout=_GROWTH_SECONDS)[0]:
                 index = running.pop(ready)
                 done, failure = _bring_home(ready, jobs[index].folder)
                 if failure:
@@ -75,7 +79,7 @@ def _bring_home(ready: Any, folder: Path) -> tuple[float, str | None]:
         stint: _Stint = ray.get(ready)
     except ray.exceptions.RayError as error:
         return 1.0, f"on the cluster, {first_line(getattr(error, 'cause', None) or error)}"
-    arrived, old = (folder.with_name(f".{folder.name}.{age}") for age in ("new", "old"))
+    arrived, old = _beside(folder, "new"), _beside(folder, "old")
     for leftover in (arrived, old):
         shutil.rmtree(leftover, ignore_errors=True)
     _unpack(stint.record, arrived)
@@ -86,7 +90,12 @@ def _bring_home(ready: Any, folder: Path) -> tuple[float, str | None]:
     return stint.done, stint.failure
 
 
+def _beside(folder: Path, age: str) -> Path:
+    return folder.with_name(f".{folder.name}.{age}")
+
+
 def _work_a_stint(job: Job, record: bytes, seconds: float, trusted: list[str]) -> _Stint:
+    os.environ["JAX_PLATFORMS"] = "cpu"  # The task asked for a core, and a GPU here may be someone else's.
     prepare_jax()
     from handrail.training.loop import Recess
 

@@ -8,11 +8,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.errors import HandrailError, first_line
-from handrail.runs import read_header
 from handrail.studies.follow_ups import FollowUp
 from handrail.training.config import TrainConfig
-
-MAX_BATCH = 32
+from handrail.training.twins import is_finished_with_twins
 
 OnProgress = Callable[[int, float], None]
 """Hears a job's index, and how much of it is done."""
@@ -35,8 +33,8 @@ def carry_out(
         with company or nullcontext():
             if not job.is_trained:
                 train(job.config, job.folder, resume=True, on_progress=on_progress)
-        if read_header(job.folder).status != "finished":
-            raise HandrailError("it was stopped: run the study again to resume it")
+        if not is_finished_with_twins(job.folder):
+            raise HandrailError("it or its twin was stopped: run the study again to resume it")
         for follow_up in job.follow_ups:
             follow_up.carry_out(job.config, job.folder)
     except Exception as error:  # Whatever one trial raises, the others go on.

@@ -11,31 +11,34 @@ from handrail.runs import is_record, read_header
 from handrail.runs.files import write_atomically
 from handrail.runs.writer import lock_folder, require_empty
 from handrail.settings import differences
-from handrail.studies.jobs import MAX_BATCH, Job, OnProgress
+from handrail.studies.jobs import Job, OnProgress
 from handrail.studies.study import Study, Trial
 from handrail.studies.workers import run_jobs
 from handrail.training.cores import sees_gpu, usable_cores
+from handrail.training.twins import is_finished_with_twins
 
 STUDY_FILE = "study.json"
+_GPU_BATCH, _LARGEST_BATCH = 32, 256
 
 
 Crew = Callable[[Sequence[Job], OnProgress], dict[int, str]]
 """Carries out jobs, and returns why each failed one failed, by index."""
 
 
-def choose_crew(workers: int | None, batched: bool, ray: str | None) -> Crew:
+def choose_crew(workers: int | None, batch: int | None, ray: str | None) -> Crew:
     if workers is not None and workers < 1:
         raise HandrailError(f"--workers must be at least 1, not {workers}")
-    if ray and batched:
-        raise HandrailError("give --ray or --batched, not both: on a cluster each trial has a core to itself")
+    if batch is not None and not 1 <= batch <= _LARGEST_BATCH:
+        raise HandrailError(f"--batch must be from 1 to {_LARGEST_BATCH}, not {batch}")
+    if ray and batch:
+        raise HandrailError("give --ray or --batch, not both: on a cluster each trial has a core to itself")
     if ray:
         require_extra("ray", "ray", purpose="--ray")
         from handrail.studies.cluster import run_jobs_on_ray
 
         return partial(run_jobs_on_ray, address=ray, at_once=workers)
-    if batched or sees_gpu():
-        return partial(run_jobs, workers=workers or 1, batch_size=MAX_BATCH)
-    return partial(run_jobs, workers=workers or usable_cores())
+    batch = batch or (_GPU_BATCH if sees_gpu() else 1)
+    return partial(run_jobs, workers=workers or (usable_cores() if batch == 1 else 1), batch_size=batch)
 
 
 def run_study(study: Study, out: Path, crew: Crew, on_progress: Callable[[Trial, float], None]) -> dict[Path, str]:
@@ -78,8 +81,8 @@ def _merged_variants(study: Study, out: Path) -> dict[str, object]:
 
 def _is_trained(trial: Trial) -> bool:
     try:
-        header = read_header(trial.folder) if is_record(trial.folder) else None
+        if not is_record(trial.folder) or not is_finished_with_twins(trial.folder):
+            return False
+        return not differences(read_header(trial.folder).config, trial.config.model_dump(mode="json"))
     except HandrailError:
         return False  # Training it will fail with the reason, and the rest will go on.
-    is_this_trial = header is not None and not differences(header.config, trial.config.model_dump(mode="json"))
-    return header is not None and is_this_trial and header.status == "finished"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from typing import cast
 
 from handrail.studies.jobs import Job, OnProgress, carry_out_together, in_batches
 from handrail.training.cores import serve_parent
@@ -26,7 +27,7 @@ def run_jobs(jobs: Sequence[Job], on_progress: OnProgress, workers: int, batch_s
 
     A standard process pool would not do: one worker killed for memory breaks all the others' jobs.
     """
-    waiting, failures = deque(in_batches(jobs, batch_size)), {}
+    waiting, failures = deque(in_batches(jobs, batch_size)), dict[int, str]()
     busy: dict[Connection, _Worker] = {}
     processes = []
 
@@ -43,8 +44,7 @@ def run_jobs(jobs: Sequence[Job], on_progress: OnProgress, workers: int, batch_s
                 connection, process = _start_worker()
                 processes.append(process)
                 assign(connection, _Worker(process))
-            for ready in wait(list(busy)):
-                assert isinstance(ready, Connection)
+            for ready in cast(list[Connection], wait(list(busy))):
                 worker = busy[ready]
                 try:
                     kind, detail = ready.recv()

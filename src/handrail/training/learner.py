@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from handrail.interventions.settings import Intervention
 from handrail.interventions.world import Intervened, intervened
 from handrail.rollouts.probing import as_probes
@@ -19,6 +21,8 @@ from handrail.training.trainer import Trainer
 from handrail.training.twins import Twins
 from handrail.worlds.world import UNBOUNDED, World
 
+_VISITED = "probes.visited"
+
 
 class OurLearner:
     is_repeatable = True
@@ -26,9 +30,12 @@ class OurLearner:
     def __init__(self, config: TrainConfig, record: RunWriter, landmarks: Probes | None) -> None:
         self._config, self._record, self._landmarks = config, record, landmarks
         self._folder, self._task = record.folder, config.world.build()
+        self._visited: dict[str, np.ndarray] = {}
         self._kept_bytes: dict[str, int] | None = None  # Of each table, after a rollback that is yet to be saved.
         if snapshot := history.rewind_to_snapshot(self._folder):
             self._restore(snapshot)
+            if _VISITED in snapshot.state:  # Or the rules would judge by states from a future that was undone.
+                self._set_probes(snapshot.state[_VISITED])
         else:
             self._rebuild({})
             self._state = self._trainer.initial_state()
@@ -57,9 +64,11 @@ class OurLearner:
                 history.save_restore_point(self._folder, self._snapshot(), self._config.checkpoint_cap_mb)
 
     def checkpoint(self) -> None:
-        marked = self._landmarks
         self._record.add_checkpoint(self.step, *self.policy(), self._config.checkpoint_cap_mb)
-        visited = self._trainer.visited(self._state).reshape(-1, *self._task.observation_shape)
+        self._set_probes(self._trainer.visited(self._state).reshape(-1, *self._task.observation_shape))
+
+    def _set_probes(self, visited: np.ndarray) -> None:
+        marked, self._visited = self._landmarks, {_VISITED: visited}
         if marked and "intervention" in self._changed:
             marked = replace(marked, exact_q=None)
         self._record.set_probes(replace(marked, visited=visited) if marked else as_probes(visited, []))
@@ -119,7 +128,7 @@ class OurLearner:
 
     def _snapshot(self) -> Snapshot:
         sizes = history.table_sizes(self._folder) if self._kept_bytes is None else self._kept_bytes
-        return Snapshot(self.step, to_arrays(self._state), self._changed, sizes)
+        return Snapshot(self.step, to_arrays(self._state) | self._visited, self._changed, sizes)
 
     def _restore(self, snapshot: Snapshot) -> None:
         self._rebuild(snapshot.changed)

@@ -15,6 +15,7 @@ from handrail.supervision.pace import Pace
 from handrail.supervision.supervisor import Supervisor
 from handrail.training.config import TrainConfig
 from handrail.training.learner import OurLearner
+from handrail.worlds.lockstep import COMPANY
 from handrail.worlds.world import World
 
 _SNAPSHOT_SECONDS = 3.0
@@ -54,6 +55,8 @@ def train(
             if not _train_on(learner, supervisor, on_progress):
                 record.ending = "interrupted"
                 return
+        if company := COMPANY.get():
+            company.leave()
         learner.twins.wait()
 
 

@@ -15,6 +15,10 @@ from handrail.runs.live import LOCK_FILE, has_writer, live_folder
 FOLDER = "twins"
 
 
+def is_finished_with_twins(record: Path) -> bool:
+    return all(read_header(each).status == "finished" for each in (record, *record.glob(f"{FOLDER}/*/")))
+
+
 class Twins:
     def __init__(self, record: Path) -> None:
         self._record, self._processes = record, list[subprocess.Popen[bytes]]()
@@ -46,6 +50,8 @@ class Twins:
     def wait(self) -> None:
         for process in self._processes:
             process.wait()
+            if process.stdin:
+                process.stdin.close()
 
     def stop(self) -> None:
         """A record survives this, and resuming the run resumes its twins."""
@@ -62,4 +68,4 @@ class Twins:
 
     def _start(self, twin: Path) -> None:
         command = [sys.executable, "-P", "-m", "handrail.training", str(twin.absolute())]
-        self._processes.append(subprocess.Popen(command))
+        self._processes.append(subprocess.Popen(command, stdin=subprocess.PIPE))  # It ends when that closes.

@@ -33,11 +33,16 @@ class Lockstep:
 
     @contextmanager
     def membership(self) -> Iterator[None]:
-        token = COMPANY.set(self)
+        COMPANY.set(self)
         try:
             yield
         finally:
-            COMPANY.reset(token)
+            self.leave()
+
+    def leave(self) -> None:
+        """Let the others go on without this thread."""
+        if COMPANY.get() is self:
+            COMPANY.set(None)
             with self._lock:
                 self._members -= 1
                 self._run_if_all_wait()
@@ -74,6 +79,6 @@ def _batched(function: Callable[..., Any]) -> Callable[..., Any]:
         stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *rows)
         answers = jax.vmap(lambda row: function(shared, *row))(stacked)
         leaves, structure = jax.tree.flatten(answers)
-        return [structure.unflatten(row) for row in zip(*leaves, strict=True)]
+        return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
     return run

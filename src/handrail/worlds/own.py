@@ -1,4 +1,4 @@
-"""The settings of a user's own world: its import path, and whatever its class takes."""
+"""A user's own world: its import path, whatever its class takes, and a check that it works."""
 
 from typing import TYPE_CHECKING, Self
 
@@ -20,10 +20,8 @@ class OwnWorldSettings(Settings):
     @model_validator(mode="after")
     def _works(self) -> Self:
         """Traced here, a mistake gets one line before anything trains, and not a failure in every trial."""
-        from handrail.worlds.world import check_world
-
         try:
-            check_world(self.build())
+            _try_a_step(self.build())
         except HandrailError:
             raise
         except Exception as error:  # The user's code may raise anything.
@@ -31,4 +29,35 @@ class OwnWorldSettings(Settings):
         return self
 
     def build(self) -> "World":
-        return import_trusted(self.name)(**self.model_extra or {})
+        from handrail.worlds.world import World
+
+        kind = import_trusted(self.name)
+        if not (isinstance(kind, type) and issubclass(kind, World)):
+            raise HandrailError(f"{self.name} is not a subclass of handrail.extend.World")
+        return kind(**self.model_extra or {})
+
+
+def _try_a_step(world: "World") -> None:
+    """Raise a TypeError that says what a compiled loop would stumble on."""
+    import jax
+
+    from handrail.worlds.world import Outcome
+
+    key, kind = jax.random.PRNGKey(0), type(world)
+    state = jax.jit(kind.reset)(world, key)
+    after, outcome = jax.eval_shape(kind.step, world, state, jax.numpy.int32(0), key)
+    before, after = (jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", each) for each in (state, after))
+    if before != after:
+        raise TypeError(f"reset gives the state {before}, but step gives {after}")
+    if not isinstance(outcome, Outcome) or any(part.shape for part in outcome):
+        raise TypeError("step must return the state and an Outcome of single numbers")
+    if not outcome.terminated.dtype == outcome.truncated.dtype == bool:
+        raise TypeError("terminated and truncated must be booleans")
+    if "f" in (outcome.goal.dtype.kind, outcome.collision.dtype.kind):
+        raise TypeError("goal and collision must be booleans or whole numbers")
+    for method, wanted in ((kind.observe, tuple(world.observation_shape)), (kind.position, (2,))):
+        if (shape := jax.eval_shape(method, world, state).shape) != wanted:
+            raise TypeError(f"{method.__name__} gives the shape {shape}, and not {wanted}")
+    if len(world.action_names) < 2:
+        raise TypeError("it needs at least two action_names")
+    world.draw(jax.device_get(state)).picture()

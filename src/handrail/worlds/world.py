@@ -70,7 +70,7 @@ class World(eqx.Module):
 
     @abstractmethod
     def position(self, state: Any) -> jax.Array:
-        """Where the agent is, in the coordinates of `draw`."""
+        """Where the agent is: x and y, in the coordinates of `draw`."""
 
     def pose(self, state: Any) -> Pose:
         return Pose(self.position(state), jnp.float32(0))
@@ -113,23 +113,3 @@ class World(eqx.Module):
     @property
     def has_region(self) -> bool:
         return False
-
-
-def check_world(world: Any) -> None:
-    """Trace one step, and raise a TypeError that says what a compiled loop would stumble on."""
-    if not isinstance(world, World):
-        raise TypeError(f"it gave a {type(world).__name__}, not a handrail.extend.World")
-    key, action = jax.ShapeDtypeStruct((2,), np.uint32), jax.ShapeDtypeStruct((), np.int32)
-    state = jax.eval_shape(type(world).reset, world, key)
-    after, outcome = jax.eval_shape(type(world).step, world, state, action, key)
-    before, after = (jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", each) for each in (state, after))
-    if before != after:
-        raise TypeError(f"reset gives the state {before}, but step gives {after}")
-    if not isinstance(outcome, Outcome) or any(part.shape for part in outcome):
-        raise TypeError("step must return the state and an Outcome of single numbers")
-    if not outcome.terminated.dtype == outcome.truncated.dtype == bool:
-        raise TypeError("terminated and truncated must be booleans")
-    if (seen := jax.eval_shape(type(world).observe, world, state).shape) != tuple(world.observation_shape):
-        raise TypeError(f"observe gives the shape {seen}, but observation_shape is {world.observation_shape}")
-    if len(world.action_names) < 2:
-        raise TypeError("it needs at least two action_names")

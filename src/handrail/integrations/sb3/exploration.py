@@ -9,6 +9,7 @@ from stable_baselines3.common.utils import ConstantSchedule
 from handrail.errors import HandrailError
 from handrail.exploration import Schedule, ScheduleState
 from handrail.integrations.sb3.raw import raw_rewards
+from handrail.own_code import trust_modules
 
 _SAVED_AS, _HELD_AS = "handrail_exploration", "handrail_held_epsilon"
 
@@ -28,6 +29,7 @@ class EpsilonSchedule(BaseCallback):
     def __init__(self, name: str = "exponential", *, total_steps: int | None = None, **settings: Any) -> None:
         super().__init__()
         defaults = {"start": 1.0, "decay": 0.987, "warmup": 50} if name == "adaptive" else {"start": 1.0}
+        trust_modules(typed=[name])
         self._schedule = Schedule.from_table({"name": name, **defaults, **settings})
         changed = self._schedule.model_dump(exclude_defaults=True)
         for key in changed.keys() & ({"rate"} if name == "adaptive" else {"ties", "window", "warmup"}):
