@@ -47,7 +47,7 @@ def import_named(name: str) -> Any:
     """For a name that the user gave."""
     module, _, attribute = name.rpartition(":")
     if not module:
-        raise HandrailError(f"name your code as module:name, not {name!r}")
+        raise HandrailError(f"name it as module:function or module:Class, not {name!r}")
     import_from_here()
     try:
         return getattr(import_module(module), attribute)
