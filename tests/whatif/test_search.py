@@ -8,7 +8,7 @@ from handrail.worlds.highway.scenario import FOUND, Scenario, read_scenarios
 
 
 def test_found_scenarios_are_dangerous_avoidable_and_so_in_the_real_highway_env(tmp_path, handrail_cli, refusal):
-    command = "scenarios", tmp_path / "found.toml", "--world", "highway-fast", "--count", 5
+    command = "scenarios", "--out", tmp_path / "found.toml", "--world", "highway-fast", "--count", 5
     whole = json.loads(handrail_cli(*command, "--confirm", 3, "--json")[1])
     assert all(0 < len(each["safe"]) < 5 and each["criticality"] > 0.5 for each in whole["scenarios"])
     assert np.mean(whole["agrees_with_real"]) >= 14 / 15
@@ -16,7 +16,7 @@ def test_found_scenarios_are_dangerous_avoidable_and_so_in_the_real_highway_env(
     assert len({each.model_dump_json() for each in scenarios}) == 5
     assert {each.name for each in scenarios} == {FOUND}
     assert "does not exist yet" in refusal(*command)
-    assert "need a highway" in refusal("scenarios", tmp_path / "other.toml", "--world", "cliff-maze")
+    assert "need a highway" in refusal("scenarios", "--out", tmp_path / "other.toml", "--world", "cliff-maze")
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,8 @@ MAX_SCENARIOS = 2000
 
 
 def scenarios(
-    out: Path,
-    /,
     *,
+    out: Path,
     policy: Path | None = None,
     world: str | None = None,
     overrides: Overrides = (),

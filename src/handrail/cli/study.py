@@ -30,7 +30,7 @@ def study(
     out
         The folder for the report, the results and the runs. The default is runs/NAME.
     size
-        One of the study's other sizes, such as quick.
+        One of the study's other sizes, such as quick, narrow or extended.
     seeds
         Trials for each variant. The default is the study's own.
     only
