@@ -1,16 +1,19 @@
+import tomllib
+
 import numpy as np
 import pytest
 
 from handrail import HandrailError
 from handrail.studies.claims import Claim, judge
-from handrail.studies.study import built_in_studies, load_study
+from handrail.studies.study import BUILT_IN, built_in_studies, load_study
 
 CLAIM = '[[claims]]\ntext = "x"\nabove = 0\n'
 
 
 @pytest.mark.parametrize("name", built_in_studies())
-def test_built_in_studies_are_valid(name):
-    assert load_study(name).question
+def test_built_in_studies_are_valid_at_every_size(name):
+    sizes = tomllib.loads((BUILT_IN / f"{name}.toml").read_text()).get("sizes", {})
+    assert all(load_study(name, size=size).question for size in (None, *sizes))
 
 
 def test_a_part_of_a_study_keeps_the_claims_that_it_can_decide():

@@ -12,7 +12,7 @@ from handrail.whatif import disturbance
 from handrail.whatif.driving import Driver
 from handrail.whatif.examination import examine
 from handrail.whatif.in_worlds import WorldSimulator
-from handrail.whatif.ratings import separation
+from handrail.whatif.ratings import TITLES, separation
 from handrail.whatif.settings import WhatIfSettings
 from handrail.whatif.truth import reach
 from handrail.worlds.maze.exact import exact_q
@@ -57,7 +57,9 @@ def test_rollouts_equal_dynamic_programming_and_one_is_enough():
     np.testing.assert_allclose(found.truth.values, exact, atol=1e-5)
     np.testing.assert_array_equal(found.truth.collision_chances, exact == -1)
     np.testing.assert_allclose(found.truth.criticality, advantage_gap(exact), atol=1e-5)
-    assert found.agreement["advantage_gap"] == pytest.approx({"correlation": 1, "separation": 1}, abs=1e-3)
+    assert found.basis == next(iter(TITLES)) == "advantage_gap"
+    perfect = {"correlation": 1, "separation": 1, "blind_share": 0}
+    assert found.agreement[found.basis] == pytest.approx(perfect, abs=1e-3)
     assert (found.findings, found.blind_share) == ([], 0)
 
 

@@ -87,16 +87,18 @@ def _rating_tables(examination: Examination) -> list[Table]:
     assert examination.basis
     rows = [[TITLES[name], *map(short_number, scores.values())] for name, scores in examination.agreement.items()]
     caption = (
-        "Spearman's correlation with true criticality, and the chance that a critical state is rated above another. "
-        "A measure that knows nothing gets 0 and 0.5."
+        "Spearman's correlation with true criticality, the chance that a critical state is rated above another, and "
+        "the share of critical states rated as harmless. A measure that knows nothing gets 0, 0.5 and 0.5. "
+        "The verdict rests on the first measure."
     )
+    header = ["Measure", "Correlation", "Separation", "Blind spots"]
     longest = examination.settings.lapses[-1]
     bands = [
         [short_number(band.top), f"{band.states:,}", f"{band.margin}{' or more' * (band.margin == longest)}"]
         for band in examination.margin_bands
     ]
     return [
-        Table("How well its own measures rank the truth", ["Measure", "Correlation", "Separation"], rows, caption),
+        Table("How well its own measures rank the truth", header, rows, caption),
         Table(
             "Safety margins",
             [f"{TITLES[examination.basis]} up to", "States", "Random actions affordable"],

@@ -14,7 +14,7 @@ from handrail.measures.intervals import counted, short_number
 from handrail.policies import Policy
 from handrail.rollouts.environments import check_fit
 from handrail.whatif.driving import Driver, Visit
-from handrail.whatif.ratings import rank_correlation, rate, separation
+from handrail.whatif.ratings import rank_correlation, rate, separation, unseen
 from handrail.whatif.settings import WhatIfSettings
 from handrail.whatif.simulator import Simulator
 from handrail.whatif.truth import Truth, branches_for_each, find_lapse_returns, find_truth, reach
@@ -68,23 +68,16 @@ class Examination:
         return None
 
     @cached_property
-    def harmless_below(self) -> float:
-        """The median rating of the states that are not critical. A rank, so that the values' scale does not matter."""
-        if self.why_unchecked or not self.basis:
-            return np.nan
-        return float(np.median(self.ratings[self.basis][~self.is_critical]))
-
-    @cached_property
     def blind_spots(self) -> np.ndarray:
         """The critical states that the agent rates as harmless, worst first."""
-        if not self.basis:
+        if self.why_unchecked or not self.basis:
             return np.array([], int)
-        spots = np.flatnonzero(self.is_critical & (self.ratings[self.basis] <= self.harmless_below))
+        spots = unseen(self.ratings[self.basis], self.is_critical)
         return spots[np.argsort(-self.truth.criticality[spots], kind="stable")]
 
     @property
     def blind_share(self) -> float:
-        return np.nan if self.why_unchecked else len(self.blind_spots) / int(self.is_critical.sum())
+        return self.agreement[self.basis]["blind_share"] if self.basis else np.nan
 
     @cached_property
     def margins(self) -> np.ndarray:
@@ -107,10 +100,12 @@ class Examination:
 
     @cached_property
     def agreement(self) -> dict[str, dict[str, float]]:
+        critical = int(self.is_critical.sum())
         return {
             name: {
                 "correlation": rank_correlation(rating, self.truth.criticality),
                 "separation": separation(rating, self.is_critical),
+                "blind_share": np.nan if self.why_unchecked else len(unseen(rating, self.is_critical)) / critical,
             }
             for name, rating in self.ratings.items()
         }

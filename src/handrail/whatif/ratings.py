@@ -11,12 +11,12 @@ from handrail.policies.mlp import ActorCritic
 from handrail.whatif.driving import Driver, Visit
 
 TITLES = {
-    "q_variance": "Q variance",
     "advantage_gap": "Best minus mean Q",
+    "q_variance": "Q variance",
     "action_gap": "Best minus worst Q",
     "decisiveness": "Decisiveness (from entropy)",
 }
-"""The first that a policy has is the one that verdicts rest on."""
+"""The first that a policy has is the one that verdicts rest on. docs/trust.md shows how well each ranks the truth."""
 
 
 def rate(driver: Driver, visits: Sequence[Visit]) -> dict[str, np.ndarray]:
@@ -30,13 +30,18 @@ def rate(driver: Driver, visits: Sequence[Visit]) -> dict[str, np.ndarray]:
     if policy.output == "probabilities":
         return {"decisiveness": decisiveness(scores)}
     chances = policy.action_probabilities(observations) if isinstance(policy, ActorCritic) else softmax(scores)
-    of_values = {measure.__name__: measure(scores) for measure in (q_variance, advantage_gap, action_gap)}
+    of_values = {measure.__name__: measure(scores) for measure in (advantage_gap, q_variance, action_gap)}
     return of_values | {"decisiveness": decisiveness(chances)}
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Spearman's. NaN if either never varies."""
     return float(stats.spearmanr(first, second).statistic) if np.ptp(first) > 0 and np.ptp(second) > 0 else np.nan
+
+
+def unseen(rating: np.ndarray, is_critical: np.ndarray) -> np.ndarray:
+    """The critical states rated no higher than the median other. A rank, so that the values' scale does not matter."""
+    return np.flatnonzero(is_critical & (rating <= np.median(rating[~is_critical])))
 
 
 def separation(rating: np.ndarray, is_critical: np.ndarray) -> float:

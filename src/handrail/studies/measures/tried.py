@@ -31,6 +31,7 @@ WHAT_IF = {
         for score, meaning in (
             ("correlation", "rank correlation with true criticality"),
             ("separation", "chance of rating a critical state above another"),
+            ("blind_share", "share of the critical states that it rates as harmless"),
         )
         for name, title in TITLES.items()
     },
