@@ -6,7 +6,9 @@ import signal
 import threading
 from importlib.util import find_spec
 
+import numpy as np
 import platformdirs
+from threadpoolctl import threadpool_limits
 
 
 def usable_cores() -> int:
@@ -18,15 +20,26 @@ def use_one_core() -> None:
     a seed's sums come out the same however many cores the machine has."""
     for variable in ("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(variable, "1")
+    # NumPy came in with Gymnasium, before the variable was set. Its threads would spin against other workers.
+    threadpool_limits(1, "blas")
 
 
 def prepare_jax() -> None:
     """For processes that are ours, before JAX starts: one core, and compiled code kept between runs."""
     use_one_core()
+    _keep_freed_memory()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", platformdirs.user_cache_dir("handrail"))
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", "200000000")  # A limit also makes writers take turns.
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # Or the first process takes most of a GPU.
+
+
+def _keep_freed_memory() -> None:
+    """Faulting in the pages of fresh temporaries takes two thirds of a batched policy's time.
+
+    glibc reuses blocks up to the largest that it has seen freed, if that was under 32 MB (see mallopt).
+    """
+    np.empty(30_000_000, np.uint8)
 
 
 def sees_gpu() -> bool:
