@@ -87,6 +87,14 @@ def proportion(successes: float, trials: float) -> Interval:
     return Interval(share, round(float(centre - reach), 12) + 0.0, round(float(centre + reach), 12))
 
 
+def proportion_difference(first: Interval, second: Interval) -> Interval:
+    """Newcombe's interval for one share less another, from their Wilson intervals."""
+    estimate = first.estimate - second.estimate
+    below = np.hypot(first.estimate - first.low, second.high - second.estimate)
+    above = np.hypot(first.high - first.estimate, second.estimate - second.low)
+    return Interval(float(estimate), float(estimate - below), float(estimate + above))
+
+
 def _resample(values: np.ndarray, statistic: Statistic, generator: np.random.Generator) -> np.ndarray:
     return statistic(generator.choice(values, (_RESAMPLES, len(values))), axis=1)
 

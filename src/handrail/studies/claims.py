@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from handrail.errors import HandrailError, nearest
 from handrail.measures import Interval, bootstrap, bootstrap_difference, proportion
-from handrail.measures.intervals import bootstrap_quotient
+from handrail.measures.intervals import bootstrap_quotient, proportion_difference
 from handrail.settings import Settings
 from handrail.studies.measures import SHARES
 
@@ -100,11 +100,7 @@ def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
         np.concatenate([np.empty(0), *(per_seed[name][claim.measure] for name in matching(variants, per_seed))])
         for variants in claim.subjects
     ]
-    if claim.minus or claim.over:
-        compare = bootstrap_quotient if claim.over else bootstrap_difference
-        interval = compare(samples[0], samples[1], np.mean if claim.statistic == "mean" else np.std)
-    else:
-        interval = summarise(claim.measure, samples[0]) if claim.statistic == "mean" else bootstrap(samples[0], np.std)
+    interval = _measured(claim, samples)
     above = -np.inf if claim.above is None else claim.above
     below = np.inf if claim.below is None else claim.below
     if min(map(len, samples)) < MIN_SEEDS:
@@ -114,3 +110,13 @@ def judge(claim: Claim, per_seed: PerSeed) -> Judgement:
     if interval.high <= above or below <= interval.low:
         return Judgement(claim, interval, "not reproduced")
     return Judgement(claim, interval, "inconclusive")
+
+
+def _measured(claim: Claim, samples: list[np.ndarray]) -> Interval:
+    of_means = claim.statistic == "mean"
+    if claim.minus and of_means and claim.measure in SHARES:
+        return proportion_difference(*(summarise(claim.measure, sample) for sample in samples))
+    if claim.minus or claim.over:
+        compare = bootstrap_quotient if claim.over else bootstrap_difference
+        return compare(samples[0], samples[1], np.mean if of_means else np.std)
+    return summarise(claim.measure, samples[0]) if of_means else bootstrap(samples[0], np.std)
