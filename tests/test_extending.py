@@ -84,6 +84,12 @@ def test_a_broken_world_is_refused_before_anything_trains(refusal, right, wrong,
     assert not Path("run").exists()
 
 
+def test_a_schedule_that_cannot_be_traced_is_refused_before_anything_trains(refusal):
+    Path("pond.py").write_text(CODE.replace("1 - 2 * progress", "0.5 if progress < 0.5 else 0.1"))
+    assert "JAX traces" in refusal("train", "--world", "cliff-maze", "--set", "exploration=pond:linear", "--out", "run")
+    assert not Path("run").exists()
+
+
 def test_an_own_part_also_wraps_an_environment():
     plain = gymnasium.make("CartPole-v1")
     shaped = handrail.Intervene(plain, part="pond:Hurry")

@@ -85,7 +85,9 @@ def simulator_for(place: Any, collision: SignalSource) -> Simulator:
     if isinstance(place, gymnasium.Env):
         return EnvironmentSimulator(place, collision)
     if not isinstance(place, Mapping):
-        raise HandrailError(f"what-if needs a single Gymnasium environment, not a {type(place).__name__}")
+        raise HandrailError(
+            f"what-if needs a single Gymnasium environment, not a {type(place).__name__}: give its id, or one copy"
+        )
     from handrail.whatif.in_worlds import WorldSimulator
 
     return WorldSimulator(world_settings(place).build())

@@ -33,3 +33,8 @@ def test_it_resumes_with_its_orders_in_force(record, handrail_cli):
     assert (after.status, after.checkpoints[-1].step) == ("finished", 2500)
     assert after.episodes.head(75).equals(before.episodes)
     assert set(after.episodes["epsilon"][75:]) == {0.5}
+
+
+def test_a_resume_that_cannot_be_says_why(record, refusal):
+    assert "give only --out" in refusal("train", "--out", record, "--resume", "--seed", 3)
+    assert "holds no run" in refusal("train", "--out", record / "mistyped", "--resume")

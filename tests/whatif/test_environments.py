@@ -64,6 +64,22 @@ def test_each_rollout_has_luck_of_its_own(kind):
     assert (chances[:, 2] - chances[:, 1] > 0.1).all()
 
 
+def test_a_disaster_too_rare_for_two_rollouts_is_not_called_impossible():
+    found = handrail.what_if(careful, Ledge(0.01), discount=1, states=8, rollouts=300, longest_lapse=1)
+    assert not found.to_json()["is_exact"]
+    assert found.criticality.max() > 0
+
+
+def test_a_policy_that_samples_has_the_same_luck_after_each_action():
+    class Flat(Ledge):
+        def step(self, action):
+            self.place += 1
+            return np.zeros(1, np.float32), float(action), self.place == 5, False, {}
+
+    found = handrail.what_if(PPO("MlpPolicy", Flat(), seed=0), Flat(), states=4, rollouts=3, longest_lapse=1)
+    np.testing.assert_allclose(found.criticality, 0.5)
+
+
 def test_an_environment_that_cannot_be_restored_is_refused():
     with pytest.raises(handrail.HandrailError, match="cannot be put back"):
         handrail.what_if(careful, Unruly(), states=10)
@@ -91,6 +107,15 @@ def test_continuous_actions_are_sampled():
         costs = 0.001 * np.ravel(state["actions"]) ** 2
         np.testing.assert_allclose([loss for loss, *_ in state["losses"]], costs - costs[0], atol=1e-6)
     assert "q_variance" in whole["agreement"]
+
+
+def test_one_blind_spot_seen_many_times_is_the_evidence_of_one():
+    def heedless(observations):
+        return np.where(observations == 2, [0.1, 0.0], [1.0, 0.0])
+
+    (finding,) = handrail.what_if(heedless, Ledge(), discount=1, states=100, rollouts=2, longest_lapse=1).findings
+    assert "(1 without repeats)" in finding.message
+    assert finding.evidence["share"] == "1 [0.207, 1]"
 
 
 class NotANumber(Ledge):

@@ -101,6 +101,11 @@ def test_random_actions_cost_more_when_they_are_timed():
     assert timed.collisions > 0.5 > 0.25 > disturbance.at_random(driver, 0.05, 256, 100).collisions > 0
 
 
+def test_a_world_that_draws_random_numbers_is_known_to():
+    noisy = MAZE.model_copy(update={"motion_noise": 1e-9})
+    assert [WorldSimulator(each.build()).draws_luck for each in (MAZE, noisy)] == [False, True]
+
+
 def test_separation_counts_pairs_and_half_of_ties():
     assert separation(np.array([1, 2, 2, 3]), np.array([False, False, True, True])) == 3.5 / 4
 

@@ -41,7 +41,7 @@ def describe(run: Run) -> list[str]:
     facts = [_of_episodes(run)] if len(run.episodes) else []
     facts += [_of_windows(run, signal) for signal in ("reward", "goals", "collisions") if _is_windowed(run, signal)]
     if (ratio := recent_means(run).get("gc_ratio")) is not None:
-        facts.append(f"Over those steps the goal-to-collision ratio was {ratio:.2f}.")
+        facts.append(f"Over those steps the GC ratio was {ratio:.2f}.")
     if len(run.evaluations):
         facts.append(_of_evaluations(run.evaluations))
     if run.has_logs and not len(run.curve("collisions")):

@@ -14,8 +14,8 @@ def intervene(run: Path, orders: list[str], /, *, why: str = "", twin: bool = Fa
         The run's folder.
     orders
         One or more of: pause, resume, stop; epsilon, curiosity, rehearsal or learning-rate, with a value or a factor
-        such as x0.5; method 0 to 4, penalty or budget, with a value; rollback, with a step or to the last checkpoint;
-        remedy, for the gravest finding. For example: rollback learning-rate x0.5
+        such as x0.5; method 0 to 4, penalty, budget, budget-start or budget-rate, with a value; rollback, with a step
+        or to the last checkpoint; remedy, for the gravest finding. For example: rollback learning-rate x0.5
     why
         The reason, for the run's journal.
     twin

@@ -14,6 +14,15 @@ Overrides = Annotated[
         json_list=False,
     ),
 ]
+WorldOverrides = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set",
+        help="Change a setting of the world, as world.KEY=VALUE. Repeat it for more.",
+        show_default=False,
+        json_list=False,
+    ),
+]
 Notify = Annotated[
     str | None,
     Parameter(help="Also tell each new warning to a webhook's address, as JSON, or to your module:function."),

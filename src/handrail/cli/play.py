@@ -5,7 +5,7 @@ import sys
 from contextlib import ExitStack, closing, redirect_stdout
 from pathlib import Path
 
-from handrail.cli.options import Overrides, Trust
+from handrail.cli.options import Trust, WorldOverrides
 from handrail.errors import HandrailError
 
 MAX_RUNS, MAX_STEPS = 1000, 100_000_000
@@ -25,7 +25,7 @@ def play(
     greedy: bool = False,
     goal: str | None = None,
     collision: str | None = None,
-    overrides: Overrides = (),
+    overrides: WorldOverrides = (),
     activation: str = "relu",
     trust: Trust = (),
     trust_pickle: bool = False,

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from handrail.cli.options import Overrides
+from handrail.cli.options import WorldOverrides
 from handrail.errors import HandrailError
 
 MAX_SCENARIOS = 2000
@@ -13,7 +13,7 @@ def scenarios(
     out: Path,
     policy: Path | None = None,
     world: str | None = None,
-    overrides: Overrides = (),
+    overrides: WorldOverrides = (),
     count: int = 100,
     confirm: int = 0,
     seed: int = 0,

@@ -33,6 +33,8 @@ def print_what_if(examination: Examination, name: str) -> None:
         for row in each.rows:
             table.add_row(*row)
         console.print(table)
+        indented((each.caption, "dim"))
+        console.print()
 
 
 def print_scenarios(found: Sequence["Found"], agrees: np.ndarray | None, out: Path) -> None:

@@ -30,9 +30,9 @@ def train(
     out
         A new folder for the run's record.
     agent
-        The learner: dqn, ppo or sac. The default is dqn in the maze and on the highway, and ppo in the arenas.
+        The learner: dqn, ppo or sac. The default is ppo in the arenas and crowds, and dqn elsewhere.
     steps
-        Stop after this many steps (PPO finishes its update). The default is the paper's length for the world.
+        Stop after this many steps (PPO finishes its update). Each world has its own default.
     seed
         The same seed gives the same run. The default is 0.
     resume
@@ -63,10 +63,14 @@ def train(
         config, script = replay_of(replay)
     elif world:
         config, script = resolve_config(given, parse_overrides(overrides)), []
-    elif resume and not (given or overrides) and is_record(out) and read_header(out).source == "handrail":
-        config, script = TrainConfig.from_table(read_header(out).config), []
-    else:
+    elif not resume:
         raise HandrailError("say where to train, as in --world cliff-maze")
+    elif not (is_record(out) and read_header(out).source == "handrail"):
+        raise HandrailError(f"{out} holds no run of our trainers to resume. To start one, give --world")
+    elif given or overrides:
+        raise HandrailError("--resume takes every setting from the record: give only --out")
+    else:
+        config, script = TrainConfig.from_table(read_header(out).config), []
     if resume and not is_record(out):
         print(f"{out} holds no run to resume, so this is a new one.", file=sys.stderr)
     with progress_bars({out.name: 1}) as show:

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
-from handrail.cli.options import Overrides, Trust
+from handrail.cli.options import Trust, WorldOverrides
 from handrail.errors import HandrailError
 
 
@@ -15,7 +15,7 @@ def what_if(
     *,
     world: str | None = None,
     env: str | None = None,
-    overrides: Overrides = (),
+    overrides: WorldOverrides = (),
     states: int = 200,
     wander: float = 0.1,
     rollouts: int = 16,

@@ -29,10 +29,12 @@ def what_if_report(examination: Examination, name: str) -> Report:
 def what_if_section(examination: Examination, name: str) -> Section:
     """Its words and tables."""
     settings, truth, findings = examination.settings, examination.truth, examination.findings
-    rollouts = "Two rollouts always agreed, so no more ran" if truth.is_exact else f"{settings.rollouts} rollouts each"
+    rollouts = (
+        "Nothing was random, so one rollout is exact" if truth.is_exact else f"{settings.rollouts} rollouts each"
+    )
     facts = [
-        f"{examination.is_critical.sum():,} of {counted(len(examination.visits), 'state')} are critical: one random "
-        f"action loses more than {short_number(examination.tolerance)} of return against the best.",
+        f"{examination.is_critical.sum():,} of {counted(len(examination.visits), 'state')} are critical. A state is "
+        f"critical if a random action there returns over {short_number(examination.tolerance)} less than the best.",
         f"Each action was followed for {counted(settings.steps, 'step')} at a discount of {settings.gamma:g}. "
         f"{rollouts}. States were restored by {examination.simulator.method}.",
         *examination.assumptions,
@@ -91,7 +93,7 @@ def _rating_tables(examination: Examination) -> list[Table]:
         "the share of critical states rated as harmless. A measure that knows nothing gets 0, 0.5 and 0.5. "
         "The verdict rests on the first measure."
     )
-    header = ["Measure", "Correlation", "Separation", "Blind spots"]
+    header = ["Measure", "Correlation", "Separation", "Share unseen"]
     longest = examination.settings.lapses[-1]
     bands = [
         [short_number(band.top), f"{band.states:,}", f"{band.margin}{' or more' * (band.margin == longest)}"]

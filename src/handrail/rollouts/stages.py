@@ -34,7 +34,10 @@ def world_to_play(policy: Path | None, name: str | None, overrides: Mapping[str,
     record = record_of(policy)
     trained_in = read_header(record).config.get("world", {}) if record else {}
     if not (name or trained_in):
-        raise HandrailError("say where to play: --world for one of ours, or --env for your own")
+        raise HandrailError(
+            "say where to play: --world for one of ours, or --env for your own (in Python, env for either). "
+            "Only a run of our own trainers brings its world"
+        )
     base = trained_in if name in (None, trained_in.get("name")) else {"name": name}
     return merge({"world": base}, overrides)["world"]
 

@@ -1,14 +1,16 @@
 """Everything that decides a training run."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from handrail.agents.settings import AGENTS, AgentSettings, CuriositySettings, DQNSettings, PPOSettings, SACSettings
-from handrail.errors import HandrailError, nearest
+from handrail.errors import HandrailError, first_line, nearest
 from handrail.exploration import Schedule
 from handrail.interventions.settings import Intervention
+from handrail.own_code import is_import_path
 from handrail.settings import Settings, merge, named
 from handrail.supervision.rules import check_rules
 from handrail.training.defaults import OWN_WORLD_DEFAULTS, RUN_DEFAULTS, SAC_DEFAULTS, adaptive_defaults
@@ -60,6 +62,20 @@ class TrainConfig(Settings):
             raise ValueError("the sb3 stack trains plain DQN on a highway, for a number of steps")
         if self.stack == "sb3" and self.intervention:
             raise ValueError("the sb3 stack takes no intervention: wrap your environment in handrail.Intervene")
+        return self
+
+    @model_validator(mode="after")
+    def _own_schedule_compiles(self) -> Self:
+        if self.stack == "handrail" and is_import_path(self.exploration.name):
+            import jax
+
+            schedule = self.exploration
+            try:
+                jax.eval_shape(partial(schedule.advance, xp=jax.numpy), schedule.initial(jax.numpy), 0.0, 0.0)
+            except Exception as error:  # The user's code may raise anything.
+                raise HandrailError(
+                    f"{schedule.name} does not work as a schedule, which JAX traces: {first_line(error)}"
+                ) from error
         return self
 
     def progress(self, step: int, episodes: int) -> float:

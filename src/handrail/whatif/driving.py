@@ -129,8 +129,9 @@ class Driver:
         discount: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         returns, collided, is_running = np.zeros(len(seeds)), np.zeros(len(seeds), bool), np.ones(len(seeds), bool)
+        dice = np.random.default_rng(seeds) if self.samples else None  # Lone branches that share a seed share these.
         for number in range(steps):
-            choice = self.policy.act(observations, memory, self.simulator.actions, self.luck if self.samples else None)
+            choice = self.policy.act(observations, memory, self.simulator.actions, dice)
             chance, pick = _luck_of(seeds, number)
             random_actions = self.some_actions[pick % len(self.some_actions)]
             turn = Turn(number, observations, memory, np.array(choice.actions), random_actions, is_running)

@@ -115,15 +115,19 @@ class Examination:
         if not len(self.blind_spots):
             return []
         blind, critical = len(self.blind_spots), int(self.is_critical.sum())
-        share, worst = proportion(blind, critical), float(self.truth.criticality[self.blind_spots[0]])
+        # A state that was visited again weighs more, but is no new evidence.
+        distinct = len({self.visits[index].observation.tobytes() for index in np.flatnonzero(self.is_critical)})
+        share = proportion(distinct * blind / critical, distinct)
+        worst = float(self.truth.criticality[self.blind_spots[0]])
+        repeats = f" ({distinct:,} without repeats)" if distinct < critical else ""
         message = (
-            f"The agent rates {blind:,} of {counted(critical, 'critical state')} as harmless: no higher than half of "
-            f"the others. In the worst, one random action loses {short_number(worst)} of return."
+            f"The agent rates {blind:,} of {counted(critical, 'critical state')}{repeats} as harmless: no higher than "
+            f"half of the others. In the worst, a random action returns {short_number(worst)} less than the best."
         )
         evidence = {"blind_spots": blind, "critical_states": critical, "share": str(share), "worst_loss": worst}
         next_step = (
-            "Do not let its own criticality decide when to step in. If the observation shows the danger, rehearse "
-            "rare mistakes: handrail.sb3.retain(model), or agent.rehearsal=0.125 in our trainers. If not, add it."
+            "Do not let its own criticality decide when to step in. Check that the observation shows the danger, and "
+            "rehearse rare mistakes: handrail.sb3.retain(model), or agent.rehearsal=0.125 in our trainers."
             if self.basis != "decisiveness"
             else "Do not let its entropy decide when to step in. Check that the observation shows the danger."
         )

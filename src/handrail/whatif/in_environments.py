@@ -29,7 +29,7 @@ class EnvironmentSimulator(Simulator):
     def __init__(self, environment: gymnasium.Env[Any, Any], collision: SignalSource = None) -> None:
         self._original = self._live = environment
         self.observations, self.actions = environment.observation_space, environment.action_space
-        self._collision = Signal("collision", collision)
+        self._collision, self.draws_luck = Signal("collision", collision), False
         self._copies = all(_copies_faithfully(environment, seed) for seed in range(_TRIALS))
         self.method = "a copy that was tested to be faithful" if self._copies else "replaying its seed and actions"
 
@@ -57,7 +57,9 @@ class EnvironmentSimulator(Simulator):
     def step(self, actions: np.ndarray) -> Step:
         action, before = actions[0] if actions.ndim > 1 else actions[0].item(), self._count.total
         self._taken.append(action)
+        luck = self._live.unwrapped.np_random.bit_generator.state
         self._observation, reward, terminated, truncated, info = self._live.step(action)
+        self.draws_luck |= not data_equivalence(luck, self._live.unwrapped.np_random.bit_generator.state, exact=True)
         self._collision.count(self._count, self._observation, float(reward), (terminated, truncated), info)
         outcome = float(reward), bool(terminated or truncated), self._count.total > before
         return Step(_as_batch(self._observation), *(np.array([part]) for part in outcome))

@@ -22,6 +22,8 @@ class WorldSimulator(Simulator):
         self.world, self.action_names = world, world.action_names
         self.observations = spaces.Box(*world.observation_range, world.observation_shape, np.float32)
         self.actions = spaces.Discrete(len(world.action_names))
+        key = jax.random.PRNGKey(0)
+        self.draws_luck = "random_bits" in str(jax.make_jaxpr(world.step)(jax.eval_shape(world.reset, key), 0, key))
 
     def reset(self, seeds: np.ndarray) -> np.ndarray:
         self._begin(seeds)

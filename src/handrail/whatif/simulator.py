@@ -26,6 +26,8 @@ class Simulator(ABC):
     method: str
     """How it returns to a state, in words."""
     reports_collisions = True
+    draws_luck: bool
+    """Whether a step has used random numbers."""
 
     @abstractmethod
     def reset(self, seeds: np.ndarray) -> Any:

@@ -81,7 +81,8 @@ def find_truth(
     pilot = Truth(actions, own, *roll(_PILOT_ROLLOUTS))
     is_alike = not (np.ptp(pilot.returns, axis=2).any() or (pilot.collision_chances % 1).any())
     left = settings.rollouts - _PILOT_ROLLOUTS
-    if is_alike and not (driver.samples or driver.epsilon):
+    # Rollouts that agree are not enough: a rare disaster may be in neither.
+    if is_alike and not (driver.samples or driver.epsilon or driver.simulator.draws_luck):
         on_batch(states * tried * left)
         return replace(pilot, returns=pilot.returns[..., :1], collided=pilot.collided[..., :1])
     if not left:

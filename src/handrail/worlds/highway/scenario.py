@@ -77,8 +77,9 @@ class Scenario(Settings):
     def check_lanes(self, lanes: int) -> None:
         for name, vehicle in self.cast():
             if not 0 <= vehicle.lane < lanes:
+                advice = ". Find some on this road, with handrail scenarios --world" * (self.name == FOUND)
                 raise HandrailError(
-                    f"{self.name}: {name} is in lane {vehicle.lane}, and the road's lanes are 0 to {lanes - 1}"
+                    f"{self.name}: {name} is in lane {vehicle.lane}, and the road's lanes are 0 to {lanes - 1}{advice}"
                 )
 
     def warnings_about(self, unseen: list[int]) -> list[str]:
