@@ -16,6 +16,7 @@ _JAM_DISTANCE_M, _HEADWAY_S = 5.0 + CAR_LENGTH_M, 1.5
 _WORTHWHILE_GAIN, _MOST_BRAKING_IMPOSED = 0.2, 2.0
 _LANE_MARGIN_M = 1.0
 _NOBODY = 2**31 - 1
+_MOST_ROWS_UNROLLED = 32
 
 
 class Neighbour(NamedTuple):
@@ -116,5 +117,5 @@ def _is_beaten_to_it(me: Neighbour, lane: jax.Array, target_lane: jax.Array, pla
 
 
 def _least_row(table: jax.Array) -> jax.Array:
-    """`table.min(axis=0)`, as operations on whole rows, which XLA vectorises better."""
-    return reduce(jnp.minimum, list(table))
+    """XLA vectorises operations on whole rows better than a reduction, until they are too many for one loop."""
+    return reduce(jnp.minimum, list(table)) if len(table) <= _MOST_ROWS_UNROLLED else table.min(axis=0)
