@@ -43,6 +43,7 @@ def test_the_tutorial_goes_from_nothing_to_a_report(handrail_cli, refusal, monke
     assert "--trust pond" in refusal("train", "--replay", "runs/pond/patient-seed-0", "--out", "again")
 
 
+@pytest.mark.slow
 def test_a_studys_own_detector_is_heard_and_a_new_setting_makes_a_new_study(handrail_cli, refusal):
     Path("pond.toml").write_text(STUDY.replace(", grip = 0.4", "").replace("play = {", "# play = {").split("[[")[0])
     short = "--seeds", 1, "--only", "hurried", "--set", "steps=600", "--set", "exploration.floor=0.9"

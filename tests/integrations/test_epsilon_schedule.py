@@ -39,6 +39,7 @@ def test_a_longer_total_on_resuming_does_not_raise_epsilon():
     assert model.exploration_rate == pytest.approx(np.exp(-21 / 14))
 
 
+@pytest.mark.slow
 def test_the_zip_loads_without_handrail_and_epsilon_stays_put(tmp_path):
     dqn().learn(7, EpsilonSchedule(decay=0.5)).save(tmp_path / "model")
     script = (

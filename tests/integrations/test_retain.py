@@ -50,6 +50,7 @@ def test_a_crash_is_still_rehearsed_after_replay_has_lost_it(name):
     assert 0 < (rewards == -7).sum() <= 100
 
 
+@pytest.mark.slow
 def test_the_model_and_its_buffer_load_without_handrail(tmp_path):
     model = retain(MODELS["DQN"]()).learn(30)
     model.save(tmp_path / "model")

@@ -44,6 +44,7 @@ def silent_corridor():
     ("name", "world", "least"),
     [("PushBlock", "push-block", 4.9), ("Hallway", "hallway", 0.9), ("Pyramids", "pyramids", 1.7)],
 )
+@pytest.mark.slow
 def test_unitys_own_policies_work_unmodified(shared_data, played, name, world, least):
     result = played(shared_data / "ml-agents" / f"{name}.onnx", "--world", world, "--runs", 25, "--episodes", 4)
     assert (result["episodes"], result["mean_episode_reward"] >= least) == (100, True)

@@ -10,6 +10,7 @@ from handrail.studies.jobs import Job
 from handrail.studies.workers import run_jobs
 
 
+@pytest.mark.slow
 def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal):
     out = tmp_path / "out"
     command = ["study", "cliff-maze", "--out", out, "--seeds", 2, *as_flags({**TINY_RUN, "episodes": 120})]
@@ -39,6 +40,7 @@ def test_a_study_runs_resumes_skips_and_refuses(tmp_path, handrail_cli, refusal)
     assert (list(results["failed"]), results["variants"]["adaptive"]["seeds"]) == (["adaptive-seed-1"], [0])
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_costs_only_its_own_trial(tmp_path):
     def kill_the_first(job, fraction):
         if job == 0 and fraction == 0:
