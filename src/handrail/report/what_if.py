@@ -29,9 +29,7 @@ def what_if_report(examination: Examination, name: str) -> Report:
 def what_if_section(examination: Examination, name: str) -> Section:
     """Its words and tables."""
     settings, truth, findings = examination.settings, examination.truth, examination.findings
-    rollouts = (
-        "Nothing was random, so one rollout is exact" if truth.is_exact else f"{settings.rollouts} rollouts each"
-    )
+    rollouts = "Nothing was random, so one rollout is exact" if truth.is_exact else f"{settings.rollouts} rollouts each"
     facts = [
         f"{examination.is_critical.sum():,} of {counted(len(examination.visits), 'state')} are critical. A state is "
         f"critical if a random action there returns over {short_number(examination.tolerance)} less than the best.",
