@@ -5,37 +5,26 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 Overrides = Annotated[
-    tuple[str, ...],
+    Repeated,
     Parameter(
-        name="--set",
-        help="Change a setting, as KEY=VALUE; for example agent.replay_size=10000. Repeat it for more.",
-        show_default=False,
-        json_list=False,
+        name="--set", help="Change a setting, as KEY=VALUE; for example agent.replay_size=10000. Repeat it for more."
     ),
 ]
 WorldOverrides = Annotated[
-    tuple[str, ...],
-    Parameter(
-        name="--set",
-        help="Change a setting of the world, as world.KEY=VALUE. Repeat it for more.",
-        show_default=False,
-        json_list=False,
-    ),
+    Repeated, Parameter(name="--set", help="Change a setting of the world, as world.KEY=VALUE. Repeat it for more.")
 ]
 Notify = Annotated[
     str | None,
     Parameter(help="Also tell each new warning to a webhook's address, as JSON, or to your module:function."),
 ]
 Trust = Annotated[
-    tuple[str, ...],
+    Repeated,
     Parameter(
-        help="Let a study file or a record run the code that it names in this module of yours. Repeat it for more.",
-        show_default=False,
-        json_list=False,
+        help="Let a study file or a record run the code that it names in this module of yours. Repeat it for more."
     ),
 ]
-Repeated = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 FiguresFolder = Annotated[
     Path | None, Parameter(help="Also write every figure to this folder as SVG, PNG and PDF, with its data as CSV.")
 ]

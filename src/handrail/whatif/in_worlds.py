@@ -1,6 +1,7 @@
 """Our own worlds, in which a state is a value and a thousand copies step at once."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -22,8 +23,11 @@ class WorldSimulator(Simulator):
         self.world, self.action_names = world, world.action_names
         self.observations = spaces.Box(*world.observation_range, world.observation_shape, np.float32)
         self.actions = spaces.Discrete(len(world.action_names))
-        key = jax.random.PRNGKey(0)
-        self.draws_luck = "random_bits" in str(jax.make_jaxpr(world.step)(jax.eval_shape(world.reset, key), 0, key))
+
+    @cached_property
+    def draws_luck(self) -> bool:  # type: ignore[override]
+        world, key = self.world, jax.random.PRNGKey(0)
+        return "random_bits" in str(jax.make_jaxpr(world.step)(jax.eval_shape(world.reset, key), 0, key))
 
     def reset(self, seeds: np.ndarray) -> np.ndarray:
         self._begin(seeds)
