@@ -76,7 +76,7 @@ def test_functions_are_audited_like_checkpoints(tmp_path, handrail_cli):
     assert handrail.audit(doubled, env="CartPole-v1").runs[0].evidence.values.scores.shape == (1, 256, 2)
     np.save(tmp_path / "probes.npy", probes)
     assert "It is 1." in handrail_cli("audit", f"{__name__}:doubled", "--probes", tmp_path / "probes.npy")[1]
-    with pytest.raises(HandrailError, match="give probes"):
+    with pytest.raises(HandrailError, match=r"^a function does not say what it observes: give probes"):
         handrail.audit(doubled)
     with pytest.raises(HandrailError, match=r"must return \[1, actions\]"):
         handrail.audit(np.sum, probes=probes)

@@ -62,7 +62,8 @@ class ProbeSource:
             probes, notes = given_probes(self.given, run.task.road)
             return (probes.fitted(policy.fit) if probes else run.probes or _synthetic(policy)), notes
         except HandrailError as error:
-            raise ProbeMisfit(f"the probes do not fit {run.name}: {error}") from None
+            reason = f"the probes do not fit {run.name}: {error}" if self.given else str(error)
+            raise ProbeMisfit(reason) from None
 
 
 def read_probe_source(source: Any) -> Given:
