@@ -5,51 +5,54 @@ import shutil
 import time
 import warnings
 from collections.abc import Iterator
-from itertools import product
+from contextlib import redirect_stderr
+from io import StringIO
+from itertools import count, product
 from pathlib import Path
 from typing import NamedTuple
 
-from learners import train_ours, train_sb3, train_table
+from faults import FAULTS
+from learners import train_ours, train_table
 from scripted import can_act_out, play_script
+from setups import SETUPS
+from training import train_sb3
 
-from handrail import HandrailWarning
-
-NOISES, STRENGTHS = (0.0, 0.05, 0.15), (0.7, 0.85, 1.0)
 SCRIPTED_KINDS = (
     *("recklessness", "timidity", "hesitation", "aloofness"),
     *("self-termination", "curiosity-dominance", "regression"),
 )
+_SLOW = {"acrobot-ppo"}  # Only each fault's greatest strength is trained here.
 _MAKERS = {"ours": train_ours, "sb3": train_sb3, "table": train_table, "script": play_script}
 
 
 class Split(NamedTuple):
     first_seed: int
     learners: dict[str, dict[str, int]]
-    """By maker and task, the number of seeds."""
+    """By maker and task, the number of seeds without a fault."""
     controllers: tuple[str, ...]
-    planted: tuple[str, ...]
+    acted: tuple[str, ...]
 
 
 SPLITS = {
     "calibration": Split(
         1000,
         {
-            "ours": {"cliff-maze": 6, "highway-fast": 3, "push-block": 2},
-            "sb3": {"cart-pole": 2, "acrobot": 1},
-            "table": {"cliff-walking": 3, "frozen-lake": 3},
+            "sb3": dict.fromkeys(SETUPS["calibration"], 8) | {"field-dqn": 12},
+            "ours": {"cliff-maze": 8, "forgetful-maze": 4, "highway-fast": 2},
+            "table": {"cliff-walking": 3},
         },
         ("field", "mountain-car", "cart-pole"),
-        ("field", "mountain-car"),
+        ("field",),
     ),
     "report": Split(
         0,
         {
-            "ours": {"cliff-maze": 14, "highway-fast": 6, "push-block": 4, "pyramids": 2},
-            "sb3": {"highway-env": 1, "cart-pole": 4, "acrobot": 3, "mountain-car": 2, "lunar-lander": 2},
-            "table": {"cliff-walking": 10, "frozen-lake": 8, "taxi": 12},
+            "sb3": dict.fromkeys(SETUPS["report"], 14) | {"acrobot-ppo": 8, "steer-dqn": 28, "frozen-lake-dqn": 28},
+            "ours": {"cliff-maze": 16, "forgetful-maze": 10},
+            "table": {"frozen-lake": 5, "taxi": 5},
         },
-        ("rover", "maze", "mountain-car", "cart-pole", "acrobot", "lunar-lander"),
-        ("rover", "maze", "lunar-lander"),
+        ("rover", "maze", "acrobot", "lunar-lander"),
+        ("rover", "maze"),
     ),
 }
 
@@ -62,18 +65,29 @@ class Case(NamedTuple):
 
     @property
     def name(self) -> str:
-        return "-".join(map(str, [self.maker, self.task, *self.options.values(), self.seed]))
+        return "-".join(map(str, [self.maker, self.task, *self.options.values(), self.seed])).replace(" ", "-")
+
+    @property
+    def twin(self) -> "Case":
+        return self._replace(options={})
 
 
-def cases_of(split: Split) -> Iterator[Case]:
+def cases_of(name: str) -> Iterator[Case]:
+    split = SPLITS[name]
     for maker, tasks in split.learners.items():
         for task, seeds in tasks.items():
             yield from (Case(maker, task, split.first_seed + seed) for seed in range(seeds))
+    for task, setup in SETUPS[name].items():
+        turns = count()
+        for fault_name, fault in FAULTS.items():
+            for strength in fault.strengths[-1 if task in _SLOW else 0 :] if fault.applies(setup) else ():
+                seed = split.first_seed + next(turns) % split.learners["sb3"][task]
+                yield Case("sb3", task, seed, {"fault_name": fault_name, "strength": strength})
     # Noise is kept low enough that these still solve their task.
-    for seed, (task, noise, _) in enumerate(product(split.controllers, (0.0, 0.01, 0.03), range(3)), split.first_seed):
+    for seed, (task, noise) in enumerate(product(split.controllers, (0.0, 0.01, 0.03)), split.first_seed):
         yield Case("script", task, seed, {"noise": noise})
-    planted = product(SCRIPTED_KINDS, split.planted, NOISES, STRENGTHS, (False, True))
-    for seed, (kind, task, noise, strength, is_late) in enumerate(planted, split.first_seed):
+    acted = product(SCRIPTED_KINDS, split.acted, ((0.15, 0.7), (0.0, 1.0)), (False, True))
+    for seed, (kind, task, (noise, strength), is_late) in enumerate(acted, split.first_seed):
         if can_act_out(task, kind) and (is_late or kind != "regression"):
             yield Case("script", task, seed, {"kind": kind, "noise": noise, "strength": strength, "is_late": is_late})
 
@@ -85,7 +99,7 @@ def made(case: Case, root: Path) -> dict:
         if case.maker != "ours":  # Ours resume.
             shutil.rmtree(out, ignore_errors=True)
         began = time.process_time()
-        with warnings.catch_warnings(action="ignore", category=HandrailWarning):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(StringIO()):
             found = _MAKERS[case.maker](out, case.task, case.seed, **case.options)
         label.write_text(json.dumps({**found, "cpu_seconds": round(time.process_time() - began, 1)}))
     return json.loads(label.read_text())

@@ -1,4 +1,4 @@
-"""Two small worlds, unlike any that Handrail ships, in which misbehaviour is easy to script."""
+"""Small worlds, unlike any that Handrail ships, that are quick to learn and easy to script."""
 
 import math
 
@@ -60,3 +60,74 @@ class Rover(gymnasium.Env):
         info = {"goal": arrived, "collision": bumped, "position": (self.x, self.y), "heading": self.heading}
         ended = arrived or (bumped and self.fragile)
         return np.float32([self.x, self.y, self.heading]), reward, ended, self.steps == 80, info
+
+
+class Pursuit(gymnasium.Env):
+    """A body that is paid for nearing a target, and for arriving. The wall around it is fatal."""
+
+    RADIUS, LIMIT = 0.2, 50
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.velocity = self.np_random.uniform(-0.7, 0.7, 2), np.zeros(2)
+        self.heading, self.steps = self.np_random.uniform(-3, 3), 0
+        self.target = self.place
+        while self.distance < 0.5:
+            self.target = self.np_random.uniform(-0.5, 0.5, 2)
+        return self.observe(), {}
+
+    @property
+    def distance(self) -> float:
+        return math.dist(self.place, self.target)
+
+    def step(self, action):
+        before = self.distance
+        self.move(action)
+        self.steps += 1
+        arrived, crashed = self.distance < self.RADIUS, bool(np.abs(self.place).max() > 1.2)
+        terms = {"progress": before - self.distance, "arrival": 1.0 * arrived, "wall": -1.0 * crashed, "time": -0.01}
+        info = {"is_success": arrived, "crashed": crashed, "reward_terms": terms}
+        return self.observe(), sum(terms.values()), arrived or crashed, self.steps >= self.LIMIT, info
+
+
+class Reach(Pursuit):
+    """The action is the velocity."""
+
+    observation_space = gymnasium.spaces.Box(-2, 2, (4,), np.float32)
+    action_space = gymnasium.spaces.Box(-1, 1, (2,), np.float32)
+
+    def move(self, action):
+        self.place = self.place + 0.1 * np.clip(action, -1, 1)
+
+    def observe(self):
+        return np.float32([*self.place, *(self.target - self.place)])
+
+
+class Dock(Pursuit):
+    """The action is a thrust, against drag and gusts."""
+
+    observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (6,), np.float32)
+    action_space = gymnasium.spaces.Box(-1, 1, (2,), np.float32)
+
+    def move(self, action):
+        self.velocity = 0.7 * self.velocity + 0.4 * np.clip(action, -1, 1) + self.np_random.normal(0, 0.05, 2)
+        self.place = self.place + 0.08 * self.velocity
+
+    def observe(self):
+        return np.float32([*self.place, *self.velocity, *(self.target - self.place)])
+
+
+class Steer(Pursuit):
+    """A cart that waits, drives, or turns on the spot. It sees the target from its own point of view."""
+
+    observation_space = gymnasium.spaces.Box(-3, 3, (5,), np.float32)
+    action_space = gymnasium.spaces.Discrete(4)
+
+    def move(self, action):
+        self.heading += (0, 0, 0.6, -0.6)[action]
+        self.place = self.place + 0.15 * (action == 1) * np.array([math.cos(self.heading), math.sin(self.heading)])
+
+    def observe(self):
+        x, y = self.target - self.place
+        bearing = math.atan2(y, x) - self.heading
+        return np.float32([math.cos(bearing), math.sin(bearing), self.distance, *self.place])

@@ -53,6 +53,7 @@ class Signal:
         self.keys = (source,) if isinstance(source, str) else () if self.function else _USUAL_KEYS[name]
         self.seen = self.function is not None
         self.is_guessed = source is None
+        self._key: str | None = None
 
     def count(self, count: Count, observation: Any, reward: float, ends: tuple[bool, bool], info: Any) -> None:
         key = None if self.function else self._key_in(info)
@@ -89,8 +90,12 @@ class Signal:
 
     def _key_in(self, info: Mapping[str, Any]) -> str | None:
         for key in self.keys:
-            if key in info and (self.seen or not self.is_guessed or could_count(key, info[key])):
-                self.keys, self.seen = (key,), True  # Two keys for one event must not count it twice.
+            if key in info and (key == self._key or not self.is_guessed or could_count(key, info[key])):
+                if self._key is None:
+                    # Two keys for one event must not count it twice. But a crash may be reported only when it
+                    # happens, beside a cost that is always there.
+                    self.keys = self.keys[: self.keys.index(key) + 1] if self.name == "collision" else (key,)
+                    self._key, self.seen = key, True
                 return key
         return None
 

@@ -54,6 +54,22 @@ def environment_named(name: str) -> gymnasium.Env[Any, Any]:
     return make_environment(name, renders=True)
 
 
+def reward_threshold(env: Any) -> float | None:
+    """The reward at which its makers count it as solved, unless its settings or rewards were changed."""
+    inner = env.unwrapped.envs[0] if isinstance(env.unwrapped, SyncVectorEnv) else env
+    spec = inner.unwrapped.spec
+    registered = gymnasium.registry.get(spec.id) if spec else None
+    if registered is None or any(
+        key != "render_mode" and repr(value) != repr(registered.kwargs.get(key)) for key, value in spec.kwargs.items()
+    ):
+        return None
+    for each in (*wrappers_of(env), *wrappers_of(inner)):
+        is_shorter = vars(each).get("_max_episode_steps", registered.max_episode_steps) != registered.max_episode_steps
+        if is_shorter or isinstance(each, gymnasium.RewardWrapper):
+            return None
+    return registered.reward_threshold
+
+
 def wrappers_of(env: Any) -> Iterator[Any]:
     """From the outermost in."""
     while isinstance(env, gymnasium.Wrapper | VectorWrapper):

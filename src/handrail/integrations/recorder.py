@@ -11,6 +11,7 @@ from typing import Any
 from handrail.core.errors import HandrailError, HandrailWarning, first_line
 from handrail.core.signals import SignalSource
 from handrail.integrations.episodes import EpisodeTracker
+from handrail.integrations.step_statistics import StepStatistics
 from handrail.io.runs import RunWriter
 from handrail.io.runs.header import Status
 from handrail.io.runs.writer import FolderInUse
@@ -23,6 +24,7 @@ class Recorder:
     def __init__(self, out: Path, goal: SignalSource, collision: SignalSource) -> None:
         self.out = out
         self.tracker = EpisodeTracker(goal, collision)
+        self.statistics = StepStatistics()
         self.writer: RunWriter | None = None
         self._episodes = 0
         self._has_failed = self._has_complained = self._was_replaced = False
@@ -42,7 +44,9 @@ class Recorder:
             self._fail(error)
         else:
             _LAST_OPENED[self.out], self._was_replaced = self, False
-            self._close_if_dropped = weakref.finalize(self, _close_dropped, self.writer, unclosed, _last_uncaught())
+            self._close_if_dropped = weakref.finalize(
+                self, _close_dropped, self.writer, self.statistics, unclosed, _last_uncaught()
+            )
 
     def guard(self, work: Callable[..., Any], *arguments: Any) -> Any:
         """What `work` returns, or None once recording has stopped."""
@@ -65,8 +69,18 @@ class Recorder:
         if self._episodes == _EPISODES_BEFORE_COMPLAINING:
             self._complain()
 
+    def add_steps(self, step: int, observations: Any, actions: Any, rewards: Any, infos: Any) -> bool:
+        """One step of each copy, as the learner sees it. Returns whether a value has just blown up."""
+        assert self.writer is not None
+        has_blown_up = self.statistics.see(step, observations, actions, rewards, infos)
+        if has_blown_up or self.statistics.is_due:
+            self.statistics.write(self.writer)
+        return has_blown_up
+
     def close(self, status: Status, error: BaseException | None = None) -> None:
         """An `error` that cut the run short overrides the status."""
+        if self.writer is not None:
+            self.guard(self.statistics.write, self.writer)
         if self.writer is not None:
             self._close_if_dropped.detach()
             self.writer.ending = status
@@ -106,10 +120,14 @@ def _last_uncaught() -> BaseException | None:
     return getattr(sys, "last_value", None)
 
 
-def _close_dropped(writer: RunWriter, usual: Status, earlier_error: BaseException | None) -> None:
+def _close_dropped(
+    writer: RunWriter, statistics: StepStatistics, usual: Status, earlier_error: BaseException | None
+) -> None:
     """Many scripts never close their environment, so only an uncaught error tells that one ended badly."""
     error = _last_uncaught()
     writer.ending = usual
+    with suppress(OSError):
+        statistics.write(writer)
     _close_quietly(writer, None if error is earlier_error else error)
 
 

@@ -98,10 +98,8 @@ class Supervisor:
         for _ in waiting_requests(record):  # Meant for a process that has died, and their senders were told so.
             pass
         write_controls(record, controls := self._controls())
-        for (
-            trigger,
-            commands,
-        ) in self._rules.items():  # Now, while someone is there to hear. Collisions may yet be seen.
+        # Now, while someone is there to hear. Collisions may yet be seen.
+        for trigger, commands in self._rules.items():
             for verb in {command.verb for command in commands} & controls.refusals.keys() - set(SHAPING):
                 print(f"Handrail: the rule on {trigger} cannot act: {controls.refusals[verb]}.", file=sys.stderr)
         states = [change.new for answer in applied(self._journal) if (change := answer.changed("state"))]
@@ -110,8 +108,13 @@ class Supervisor:
             self._carry_out(Request(orders="resume", by="a restart"), [resumption])
             self._commit()
 
-    def attend(self) -> bool:
-        """Returns whether to train on. While the run is paused, it does not return."""
+    def attend(self, is_urgent: bool = False) -> bool:
+        """Returns whether to train on. While the run is paused, it does not return.
+
+        `is_urgent` asks for a check now: a value has blown up, and the learner has yet to use it.
+        """
+        if is_urgent:
+            self._check()
         while self._script and self._script[0].step == self._learner.step:
             answer = self._script.pop(0)
             self._carry_out(Request(orders=answer.orders, by="replay", why=answer.why), answer.changes)

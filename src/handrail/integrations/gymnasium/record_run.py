@@ -18,11 +18,13 @@ from gymnasium.vector.utils import iterate
 
 from handrail.core.errors import HandrailError, HandrailWarning
 from handrail.core.signals import SignalSource, info_of, signal_sources
-from handrail.evaluation.environments import wrappers_of
+from handrail.evaluation.environments import reward_threshold, wrappers_of
 from handrail.integrations.episodes import intervention_notes, with_task_reward
 from handrail.integrations.recorder import Recorder
-from handrail.io.runs import Header, RunWriter
+from handrail.integrations.step_statistics import as_batch
+from handrail.io.runs import Header, RunWriter, Task
 from handrail.io.runs.header import package_versions
+from handrail.io.runs.tags import REUSED_OBSERVATIONS
 
 
 class _Recording:
@@ -30,12 +32,16 @@ class _Recording:
         header = Header(
             source="gymnasium",
             config={"environment": env.unwrapped.spec and env.unwrapped.spec.id},
+            task=Task(reward_threshold=reward_threshold(env)),
             versions=package_versions("gymnasium"),
         )
         self._recorder = recorder = Recorder(Path(out).expanduser().absolute(), goal, collision)
-        recorder.tracker.expect(env.single_observation_space if isinstance(env, VectorEnv) else env.observation_space)
+        single = "single_" if isinstance(env, VectorEnv) else ""
+        observations, actions = (getattr(env, f"{single}{name}_space") for name in ("observation", "action"))
+        recorder.tracker.expect(observations)
         recorder.open(lambda: RunWriter(recorder.out, header, resume, shares_folder=True), unclosed="finished")
         self._steps = recorder.writer.last_step() if recorder.writer else 0
+        recorder.statistics.restart(observations, actions, self._steps)
         copies = (
             env.unwrapped.envs if isinstance(env.unwrapped, SyncVectorEnv) else [None] * getattr(env, "num_envs", 1)
         )
@@ -122,7 +128,9 @@ class RecordRun(_Recording, gymnasium.Wrapper[Any, Any, Any, Any]):
         inner = list(wrappers_of(env))
         self._resets_itself = any(isinstance(each, gymnasium.wrappers.Autoreset) for each in inner)
         self._lives = next((each for each in inner if "was_real_done" in vars(each)), None)
-        self._is_restarting = self._has_lives_left = False
+        self._is_restarting = self._has_lives_left = self._has_told_of_reuse = False
+        self._last_observation: Any = None
+        self._reused: np.ndarray | None = None
 
     @property
     def spec(self) -> EnvSpec | None:  # type: ignore[override]
@@ -152,6 +160,20 @@ class RecordRun(_Recording, gymnasium.Wrapper[Any, Any, Any, Any]):
         is_game_over = self._lives is None or self._lives.was_real_done or intervention_notes(info).get("switched_off")
         self._has_lives_left = bool(terminated and not truncated and not is_game_over)
         self._count(0, action, observation, reward, terminated and not self._has_lives_left, truncated, info)
+        self._recorder.add_steps(
+            self._steps, as_batch(observation), as_batch(action), np.array([float(reward)]), [info]
+        )
+        if observation is self._last_observation and isinstance(observation, np.ndarray):
+            self._see_reuse(observation)
+        self._last_observation = observation
+
+    def _see_reuse(self, observation: np.ndarray) -> None:
+        """One array that never changes does no harm."""
+        earlier, self._reused = self._reused, None if self._has_told_of_reuse else observation.copy()
+        if earlier is not None and not np.array_equal(earlier, observation, equal_nan=True):
+            assert self._recorder.writer is not None
+            self._recorder.writer.add_scalars(self._steps, {REUSED_OBSERVATIONS: 1})
+            self._reused, self._has_told_of_reuse = None, True
 
     def close(self) -> None:
         self._recorder.close("finished", sys.exception())
@@ -196,6 +218,7 @@ class RecordVectorRun(_Recording, VectorWrapper):
 
     def _count_all(self, actions: Any, observations: Any, *outcomes_and_infos: Any) -> None:
         *outcomes, infos = outcomes_and_infos
+        counted = []
         copies = iterate(self.action_space, actions), iterate(self.observation_space, observations), *outcomes
         for copy, (action, observation, reward, terminated, truncated) in enumerate(zip(*copies, strict=True)):
             if self._is_restarting[copy]:  # This step only reset the copy, and ignored its action.
@@ -207,3 +230,5 @@ class RecordVectorRun(_Recording, VectorWrapper):
                 if self._mode == AutoresetMode.SAME_STEP:
                     observation, info = info.get("final_obs", observation), info.get("final_info", {})
             self._count(copy, action, observation, reward, terminated, truncated, info)
+            counted.append(info)
+        self._recorder.add_steps(self._steps, observations, actions, np.array(outcomes[0].tolist(), float), counted)

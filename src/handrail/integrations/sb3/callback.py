@@ -29,14 +29,18 @@ from handrail.integrations.sb3.environment import (
     plays_lives,
     raw_rewards,
 )
+from handrail.integrations.sb3.hyperparameters import has_lost_normalisation
 from handrail.integrations.sb3.learner import Progress, SB3Learner
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
+from handrail.integrations.sb3.recovery import discard_step
 from handrail.integrations.sb3.shaped_steps import detach_shaping
+from handrail.integrations.step_statistics import all_finite
 from handrail.io.policies.sb3_normalisation import statistics_of
 from handrail.io.policies.sb3_policy import SB3Policy, why_unmeasurable
 from handrail.io.runs import Plan, Probes, RunWriter, is_record
 from handrail.io.runs.history import abandon_after
 from handrail.io.runs.probes import read_probes
+from handrail.io.runs.tags import NORMALISATION_LOST, UPDATES, WEIGHT_CHANGE
 from handrail.metrics import decisiveness, q_variance
 
 _CHECKPOINTS_BY_DEFAULT = 20
@@ -59,6 +63,7 @@ class HandrailCallback(BaseCallback):
         checkpoint_cap_mb: Older checkpoints are thinned evenly beyond this size.
         rules: Commands to give on a kind or severity of finding, as in `{"divergence": "rollback"}`.
         notify: A function of one dict, or a webhook's address, to tell of each warning.
+        max_failure_rate: The share of episodes that a settled agent may end in a crash. By default, a tenth.
         goal: Another name for `success`.
         collision: Another name for `failure`.
 
@@ -83,6 +88,7 @@ class HandrailCallback(BaseCallback):
         checkpoint_cap_mb: float = 500,
         rules: Mapping[str, str] | None = None,
         notify: Listener = None,
+        max_failure_rate: Annotated[float | None, Field(ge=0, le=1)] = None,
         goal: SignalSource = None,
         collision: SignalSource = None,
     ) -> None:
@@ -91,6 +97,7 @@ class HandrailCallback(BaseCallback):
         self._source = read_probe_source(probes)
         self._checkpoint_every, self._checkpoint_cap_mb = checkpoint_every, checkpoint_cap_mb
         self._rules, self._alerts = check_rules(rules or {}), Alerts(notify)
+        self._max_failure_rate = max_failure_rate
         self._recent = RecentEpisodes()
         self._tap = Tap(self._hear_statistics)
 
@@ -118,6 +125,7 @@ class HandrailCallback(BaseCallback):
         self._every = self._checkpoint_every or max(1, self.locals["total_timesteps"] // _CHECKPOINTS_BY_DEFAULT)
 
         self._recorder.open(partial(self._make_writer, is_new_model=not earlier), unclosed="interrupted")
+        self._recorder.statistics.restart(model.observation_space, model.action_space, progress.step)
         _PROGRESS.setdefault(model, {})[out] = progress
         if self._tap not in self.logger.output_formats:
             self.logger.output_formats.append(self._tap)
@@ -169,11 +177,20 @@ class HandrailCallback(BaseCallback):
             raise HandrailError(
                 f"{out} already holds a run: choose another folder, or continue it with reset_num_timesteps=False"
             )
-        writer = RunWriter(out, describe_run(self.model), resume=is_record(out), shares_folder=True)
-        # Someone who calls `learn` a second time may well call it a third.
-        writer.amend(plan=Plan() if self._progress.step else Plan(steps=self.locals["total_timesteps"]))
+        header = describe_run(self.model)
+        writer = RunWriter(out, header, resume=is_record(out), shares_folder=True)
+        has_lost = is_new_model and has_lost_normalisation(self.model, writer.header.hyperparameters)
+        limit = {} if self._max_failure_rate is None else {"max_failure_rate": self._max_failure_rate}
+        writer.amend(
+            # Someone who calls `learn` a second time may well call it a third.
+            plan=Plan() if self._progress.step else Plan(steps=self.locals["total_timesteps"]),
+            hyperparameters=header.hyperparameters,
+            task=writer.header.task.model_copy(update=limit),
+        )
         if aside := abandon_after(out, self._progress.step):
             _warn(f"this model is at step {self._progress.step:,}, so the record's later part has moved to {aside}")
+        first = {UPDATES: self.model._n_updates} | ({NORMALISATION_LOST: 1} if has_lost else {})
+        writer.add_scalars(self._progress.step, first)
         if is_new_model and (stored := read_probes(out)):
             self._progress.keeper.carry_on_from(stored, self._progress.step)
         return writer
@@ -190,12 +207,14 @@ class HandrailCallback(BaseCallback):
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
         progress.step, self._counted = progress.step + self.num_timesteps - self._counted, self.num_timesteps
         observations = self._raw.latest(seen["new_obs"])
-        paid, rewards = seen["rewards"].tolist(), raw_rewards(self.model, seen["rewards"]).tolist()
+        raw = raw_rewards(self.model, seen["rewards"])
+        paid, rewards = seen["rewards"].tolist(), raw.tolist()
         for copy, (info, done) in enumerate(zip(seen["infos"], seen["dones"].tolist(), strict=True)):
             progress.learner_returns[copy] += paid[copy]
             upcoming = reached = copy_of(observations, copy)
             if done and "terminal_observation" in info:  # `upcoming` already belongs to the next episode.
                 reached = self._raw.terminal(info["terminal_observation"])
+                self._recorder.statistics.see_last(progress.step, reached)
             if self._has_lives and "episode" not in info and not intervention_notes(info).get("switched_off"):
                 done = False
             timed_out = done and bool(info.get("TimeLimit.truncated"))
@@ -210,7 +229,24 @@ class HandrailCallback(BaseCallback):
                 self._record_episode(copy, row, info.get("episode", {}))
         # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
         self._epsilon = getattr(self.model, "exploration_rate", None)
-        return self._supervisor.attend()
+        # The normaliser spreads a NaN to every copy and clips an infinity, so there the raw values are checked.
+        is_raw = self._raw.is_normalised and not all_finite(observations)
+        learned_from = observations if is_raw else seen["new_obs"]
+        has_blown_up = self._recorder.add_steps(progress.step, learned_from, seen["actions"], raw, seen["infos"])
+        step = progress.step
+        trains_on = self._supervisor.attend(is_urgent=has_blown_up)
+        if progress.step < step:
+            self._recorder.statistics.restart(self.model.observation_space, self.model.action_space, progress.step)
+            if has_blown_up:
+                self._start_afresh()
+        return trains_on
+
+    def _start_afresh(self) -> None:
+        """After a rollback, keep the step that blew up from the learner."""
+        discard_step(self.model, self.locals)
+        self._progress.running.clear()
+        self._progress.learner_returns.clear()
+        self._see_first_states()
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
         paid = self._progress.learner_returns.pop(copy)
@@ -234,7 +270,10 @@ class HandrailCallback(BaseCallback):
     def _checkpoint(self) -> None:
         writer = self._recorder.writer
         assert writer is not None
-        writer.add_checkpoint(self._progress.step, *self._learner.policy(), self._checkpoint_cap_mb)
+        weights, description = self._learner.policy()
+        writer.add_checkpoint(self._progress.step, weights, description, self._checkpoint_cap_mb)
+        progress = {UPDATES: self.model._n_updates, WEIGHT_CHANGE: self._learner.weight_change(weights)}
+        writer.add_scalars(self._progress.step, progress)
         probes = self._progress.keeper.probes()
         writer.set_probes(probes)
         if self._is_measurable:

@@ -6,8 +6,9 @@ import numpy as np
 
 from handrail.core.errors import Declined, HandrailError
 from handrail.core.signals import copy_of
-from handrail.evaluation.environments import wrappers_of
+from handrail.evaluation.environments import reward_threshold, wrappers_of
 from handrail.integrations.highway_env.real import road_of_real
+from handrail.integrations.sb3.hyperparameters import hyperparameters_of
 from handrail.io.policies.sb3_normalisation import statistics_of, unnormalise
 from handrail.io.runs import Header, Task
 from handrail.io.runs.header import package_versions
@@ -21,11 +22,18 @@ def describe_run(model: Any) -> Header:
         "actions": " ".join(str(model.action_space).split()),
         "weights": sum(weight.numel() for weight in model.policy.parameters()),
     }
+    first = _first_copy(model.get_env())
     return Header(
         source="stable-baselines3",
         config=config,
         seed=model.seed,
-        task=Task(discount=model.gamma, road=_road(model.get_env()), environment=_id_of(model.get_env())),
+        task=Task(
+            discount=model.gamma,
+            road=_road(model.get_env()),
+            environment=_id_of(model.get_env()),
+            reward_threshold=None if first is None else reward_threshold(first),
+        ),
+        hyperparameters=hyperparameters_of(model),
         versions=package_versions("stable-baselines3", "torch", "gymnasium"),
     )
 
@@ -40,9 +48,13 @@ def plays_lives(environments: Any) -> bool:
 
 def monitors_scaled_rewards(environments: Any) -> bool:
     """Whether a NormalizeReward lies under every Monitor, as far as this process can see."""
-    first = next(iter(vars(environments.unwrapped).get("envs", ())), None)
-    names = [type(each).__name__ for each in wrappers_of(first)]
+    names = [type(each).__name__ for each in wrappers_of(_first_copy(environments))]
     return "NormalizeReward" in names and "Monitor" not in names[names.index("NormalizeReward") :]
+
+
+def _first_copy(environments: Any) -> Any:
+    """None if the copies are in other processes."""
+    return next(iter(vars(environments.unwrapped).get("envs", ())), None)
 
 
 def _id_of(environments: Any) -> str | None:
@@ -70,10 +82,10 @@ class RawObservations:
         self._environments, self._normaliser = model.get_env(), model.get_vec_normalize_env()
         self.why_unknown = None
         try:
-            self._are_normalised = statistics_of(self._environments) is not None
+            self.is_normalised = statistics_of(self._environments) is not None
         except Declined as error:
-            self._are_normalised, self.why_unknown = False, str(error)
-        self._is_direct = self._are_normalised and self._normaliser.observation_space == model.observation_space
+            self.is_normalised, self.why_unknown = False, str(error)
+        self._is_direct = self.is_normalised and self._normaliser.observation_space == model.observation_space
 
     def latest(self, observations: Any) -> Any:
         return self._normaliser.old_obs if self._is_direct else self._restored(observations)
@@ -81,10 +93,10 @@ class RawObservations:
     def terminal(self, observation: Any) -> Any:
         if isinstance(observation, dict):
             return copy_of(self._restored({key: np.asarray(part)[None] for key, part in observation.items()}), 0)
-        return self._restored(observation[None])[0] if self._are_normalised else observation
+        return self._restored(observation[None])[0] if self.is_normalised else observation
 
     def _restored(self, batch: Any) -> Any:
-        statistics = self._are_normalised and statistics_of(self._environments, as_json=False)
+        statistics = self.is_normalised and statistics_of(self._environments, as_json=False)
         return unnormalise(statistics, batch) if statistics else batch
 
 

@@ -34,6 +34,9 @@ class Task(BaseModel):
     action_names: tuple[str, ...] | None = None
     environment: str | None = None
     """The Gymnasium id of the environment, where a wrapper or callback records it."""
+    reward_threshold: float | None = None
+    """The reward at which the task counts as solved."""
+    max_failure_rate: float | None = None
 
     def allowing(self, *values: float) -> Self:
         """With a range that spans these values, or with none if they are unbounded."""
@@ -56,6 +59,8 @@ class Header(BaseModel):
     task: Task = Task()
     plan: Plan = Plan()
     """For a user's own trainer. Our own trainers have theirs in `config`."""
+    hyperparameters: dict[str, Any] = {}
+    """Of a user's own trainer, when it last began to train."""
     versions: dict[str, str] = {}
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     status: Status = "running"

@@ -75,8 +75,8 @@ def copy_aside(record: Path, step: int) -> Path | None:
         return None
     aside = record / ABANDONED_FOLDER / str(len(list(record.glob(f"{ABANDONED_FOLDER}/*"))) + 1)
     aside.mkdir(parents=True)
-    for table, rows in tables.items():
-        rows.write_csv(table_path(aside, table))
+    for table in table_sizes(record):
+        tables[table].write_csv(table_path(aside, table))
     for path in later:
         shutil.copy(path, aside)
     return aside

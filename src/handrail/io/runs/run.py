@@ -12,7 +12,7 @@ from handrail.io.runs.header import Plan, Task, read_header
 from handrail.io.runs.journal import Entry, read_journal
 from handrail.io.runs.live import current_status
 from handrail.io.runs.probes import Probes, read_probes
-from handrail.io.runs.tables import EPISODES, SCALARS, conform, read_rows
+from handrail.io.runs.tables import EPISODES, SCALARS, STEP_STATISTICS, conform, read_rows
 
 
 class Logged(NamedTuple):
@@ -31,6 +31,8 @@ class Run:
             `length`, `goals` and `collisions`. What is unknown is null.
         evaluations: The same for evaluation episodes.
         scalars: Logged statistics, as `tag`, `step` and `value`.
+        step_statistics: Of each observation feature, action and reward term, in windows of steps.
+        hyperparameters: The trainer's settings, as far as they are known.
         checkpoints: Each one's `step` and `path`, in order.
         status: Of a run record: `running`, `finished`, `interrupted`, `failed` (with its `error`) or `died`.
         journal: The warnings raised while it trained, and the commands that it was given.
@@ -69,6 +71,8 @@ class Run:
     """Why each log of this run, or each run beside it, could not be read."""
     has_learner_steps: bool = True
     """Whether its episodes' steps can be set against its checkpoints'."""
+    step_statistics: pl.DataFrame = field(default_factory=lambda: conform({}, STEP_STATISTICS))
+    hyperparameters: dict[str, Any] = field(default_factory=dict)
 
     @property
     def has_logs(self) -> bool:
@@ -132,6 +136,8 @@ def read_record(folder: Path) -> Run:
         episodes=episodes.filter(~is_evaluation),
         evaluations=episodes.filter(is_evaluation),
         scalars=read_rows(folder, "scalars"),
+        step_statistics=read_rows(folder, "step_statistics"),
+        hyperparameters=header.hyperparameters,
         checkpoints=list_checkpoints(folder),
         probes=read_probes(folder),
         task=header.task,

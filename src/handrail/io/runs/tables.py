@@ -29,7 +29,16 @@ EPISODES: Schema = {
     "epsilon": pl.Float64,
 }
 SCALARS: Schema = {"tag": pl.String, "step": pl.Int64, "value": pl.Float64}
-SCHEMAS = {"episodes": EPISODES, "scalars": SCALARS}
+STEP_STATISTICS: Schema = {
+    "step": pl.Int64,
+    **dict.fromkeys(("source", "name", "kind"), pl.String),
+    "count": pl.Int64,
+    **dict.fromkeys(("mean", "std", "min", "max"), pl.Float64),
+    "peak_step": pl.Int64,
+    **dict.fromkeys(("low", "high"), pl.Float64),
+    **dict.fromkeys(("below", "above", "nan", "infinite"), pl.Int64),
+}
+SCHEMAS = {"episodes": EPISODES, "scalars": SCALARS, "step_statistics": STEP_STATISTICS}
 
 
 def conform(columns: pl.DataFrame | Mapping[str, Any], schema: Schema) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 from filelock import FileLock, Timeout
 
@@ -21,6 +22,7 @@ from handrail.io.runs.tables import (
     EPISODES,
     SCALARS,
     SCHEMAS,
+    STEP_STATISTICS,
     append_row,
     append_rows,
     conform,
@@ -147,6 +149,11 @@ class RunWriter:
         tags = [" ".join(tag.splitlines()) for tag in values]  # A row must stay one line.
         columns = {"tag": tags, "step": [step] * len(tags), "value": list(values.values())}
         append_rows(self.folder, "scalars", pl.DataFrame(columns, schema=SCALARS))
+
+    def add_step_statistics(self, step: int, columns: Mapping[str, Any]) -> None:
+        names = [" ".join(name.splitlines()) for name in columns["name"]]
+        rows = {**columns, "step": np.full(len(names), step), "name": names}
+        append_rows(self.folder, "step_statistics", pl.DataFrame(rows, schema=STEP_STATISTICS))
 
     def add_checkpoint(
         self, step: int, weights: Mapping[str, Any], description: Mapping[str, Any], cap_mb: float
