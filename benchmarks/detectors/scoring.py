@@ -1,4 +1,4 @@
-"""Check a run as if it were live, and note when each monitor would have spoken."""
+"""Audit each run as it grows and at its end, and label it by what it really achieved."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,36 +6,80 @@ from pathlib import Path
 
 import numpy as np
 from cases import Case, made
-from faults import planted_in
+from faults import FAULTS
+from learners import FLOOR_AND_BAR
+from setups import setup_named
 
 from handrail.diagnostics.audit import audit_run
-from handrail.diagnostics.detectors.behaviour_rate import COLLISIONS, GOALS, why_in_warm_up
 from handrail.diagnostics.detectors.registry import DETECTORS, assess
+from handrail.diagnostics.detectors.unlearning import FALLEN_BELOW
 from handrail.diagnostics.evidence import Evidence
-from handrail.io.runs import Plan, read_record
-from handrail.metrics.behaviour import gc_ratio
+from handrail.io.runs import read_record
+from handrail.metrics import q_variance
 
-CHECKS = 50
-GC_BELOW = 0.7  # The paper's threshold.
-_GROUPS = {"ours": "Our learners", "sb3": "Stable-Baselines3", "table": "Q-learning", "script": "Controllers"}
+CHECKS = 20
+HARM = 1 / 3
+"""A fault is harmful if it costs this share of what its healthy twin gained over a random policy."""
+_FAILURE_LIMITS = {"frozen-lake": 0.4}  # On slippery ice the best policy falls in a fifth of its episodes.
 
 
-def scored(case: Case, root: Path) -> list[dict]:
-    """A row for the case, and one for each fault that can be planted in it."""
-    label, evidence = made(case, root), audit_run(read_record(root / case.name)).evidence
-    row = {"name": case.name, "group": _GROUPS[case.maker], "task": case.task, "peer": label.get("peer")}
+def scored(case: Case, root: Path) -> dict:
+    label, run = made(case, root), read_record(root / case.name)
+    task = run.task.model_copy(update={"max_failure_rate": _FAILURE_LIMITS.get(case.task)})
+    evidence = audit_run(replace(run, task=task)).evidence
+    has_forgotten = _has_forgotten(evidence)
+    if evidence.values is not None:  # No user has the exact Q.
+        evidence = replace(
+            evidence, values=replace(evidence.values, probes=replace(evidence.values.probes, exact_q=None))
+        )
+    assessment = assess(evidence)
+    row = {
+        **{"name": case.name, "maker": case.maker, "task": case.task, "peer": label.get("peer"), **case.options},
+        "at_the_end": [each.kind for each in assessment.findings if each.severity != "info"],
+        "checked": assessment.checked,
+        "is_q_learning": case.maker == "ours" or "dqn" in case.task,
+    }
     if kind := case.options.get("kind"):
-        return [row | _detection(evidence, kind, label["onset"]) | {"is_late": case.options["is_late"]}]
+        return row | {"label": "acted", "delay": _delay(evidence, kind, label["onset"])}
+    if fault := case.options.get("fault_name"):
+        return row | {"label": _harm(case, label, made(case.twin, root)), "cause": FAULTS[fault].cause}
+    is_sound = case.maker == "script" or _is_healthy(case, label["scores"])
+    row["label"] = "unlabelled" if not is_sound else "forgets" if has_forgotten else "healthy"
+    live = [assess(so_far) for _, so_far in _checks(evidence, 0)]
+    row["live"] = sorted({each.kind for found in live for each in found.findings if each.severity != "info"})
+    row["checked"] = sorted({kind for found in live for kind in found.checked})
+    return row
 
-    checks = list(_checks(evidence, 0))
-    rows = [row | {"label": "healthy" if label["healthy"] else "unlabelled", **_alarms(checks, DETECTORS)}]
-    if evidence.run.plan != Plan():  # The same run, as `Watch` would have seen it.
-        blind = replace(evidence.run, plan=Plan(), episodes=evidence.run.episodes.drop("epsilon"))
-        rows[0]["alarms_without_plan"] = _alarms(list(_checks(replace(evidence, run=blind), 0)), DETECTORS)["alarms"]
-    if label["healthy"]:
-        planted = planted_in(evidence, case.seed)
-        rows += [row | _detection(faulty, kind, onset) | {"peer": None} for kind, onset, faulty in planted]
-    return rows
+
+def _floor_and_bar(case: Case) -> tuple[float, float]:
+    return setup_named(case.task).floor_and_bar if case.maker == "sb3" else FLOOR_AND_BAR[case.task]
+
+
+def _is_healthy(case: Case, scores: list[float]) -> bool:
+    """The last greedy evaluation solves the task, and none after the first that did lost a third of the climb."""
+    floor, bar = _floor_and_bar(case)
+    solved = np.array(scores) >= bar
+    return bool(len(scores) and solved[-1] and min(scores[solved.argmax() :]) >= bar - (bar - floor) * HARM)
+
+
+def _harm(case: Case, label: dict, twin: dict) -> str:
+    floor, bar = _floor_and_bar(case)
+    if not twin["scores"] or twin["scores"][-1] < bar:
+        return "no control"
+    lost = np.inf if "error" in label else twin["scores"][-1] - label["scores"][-1]
+    return "harmful" if lost >= HARM * (twin["scores"][-1] - floor) else "harmless"
+
+
+def _has_forgotten(evidence: Evidence) -> bool:
+    """By the maze's exact Q: criticality once came near the truth, and ends well below it."""
+    values = evidence.values
+    if values is None or values.probes.exact_q is None:
+        return False
+    for members in values.probes.groups().values():
+        shares = q_variance(values.scores[:, members]).mean(axis=1) / q_variance(values.probes.exact_q[members]).mean()
+        if np.median(shares[-3:]) < FALLEN_BELOW < shares[len(shares) // 10 :].max():
+            return True
+    return False
 
 
 def _checks(evidence: Evidence, since: int) -> Iterator[tuple[int, Evidence]]:
@@ -46,46 +90,10 @@ def _checks(evidence: Evidence, since: int) -> Iterator[tuple[int, Evidence]]:
     yield last, evidence
 
 
-def _warned(evidence: Evidence, detectors) -> set[str]:
-    return {finding.kind for finding in assess(evidence, detectors).findings if finding.severity != "info"}
-
-
-def _alarms(checks: list[tuple[int, Evidence]], detectors) -> dict:
-    """The step of the first warning of each kind, and whether the GC ratio alone would have raised one."""
-    alarms, checked = {}, set()
-    for step, evidence in checks:
-        assessment = assess(evidence, detectors)
-        alarms = {each.kind: step for each in assessment.findings if each.severity != "info"} | alarms
-        checked.update(assessment.checked)
-    return {"alarms": alarms, "checked": checked, **_gc_alarms(checks)}
-
-
-def _gc_alarms(checks: list[tuple[int, Evidence]]) -> dict:
-    low = [evidence for _, evidence in checks if _recent_gc(evidence) < GC_BELOW]
-    return {
-        "gc": bool(low),
-        "gc_when_grown": any(not why_in_warm_up(each.run, each.history, COLLISIONS > GOALS) for each in low),
-    }
-
-
-def _recent_gc(evidence: Evidence) -> float:
-    history = evidence.history
-    if len(history.rows) < 20:
-        return np.nan
-    return gc_ratio(*(history.level(signal) * len(history.recent) for signal in (GOALS, COLLISIONS)))
-
-
-def _detection(evidence: Evidence, kind: str, onset: int) -> dict:
-    """Found means a warning of the planted kind, after its onset. Delay is in episodes."""
-    checks, own = list(_checks(evidence, onset)), [detector for detector in DETECTORS if detector.kind == kind]
-    found_at = next((step for step, so_far in checks if _warned(so_far, own)), None)
-    steps = evidence.run.episodes["step"]
-    delay = None if found_at is None else int(steps.is_between(onset, found_at, "right").sum())
-    share = None if found_at is None else (found_at - onset) / evidence.run.last_step
-    return {
-        "label": kind,
-        "delay": delay,
-        "delay_share": share,
-        "at_the_end": sorted(_warned(evidence, DETECTORS)),
-        **_gc_alarms(checks),
-    }
+def _delay(evidence: Evidence, kind: str, onset: int) -> int | None:
+    """The episodes from the onset to a warning of that very kind."""
+    own = [detector for detector in DETECTORS if detector.kind == kind]
+    for step, so_far in _checks(evidence, onset):
+        if any(finding.severity != "info" for finding in assess(so_far, own).findings):
+            return int(evidence.run.episodes["step"].is_between(onset, step, "right").sum())
+    return None

@@ -3,78 +3,96 @@
 from collections import Counter
 from statistics import median
 
-from cases import SPLITS
+from cases import SCRIPTED_KINDS
+from faults import SOURCES
 
-from handrail.diagnostics.detectors.registry import BEHAVIOURS, DETECTORS
+from handrail.diagnostics.detectors.registry import DETECTORS
 from handrail.metrics import proportion
 
 
 def _share(flags: list) -> dict:
-    _, low, high = proportion(sum(map(bool, flags)), len(flags))
+    count = sum(map(bool, flags))
+    _, low, high = proportion(count, len(flags))
+    return {"count": count, "of": len(flags), "interval": [round(low, 3), round(high, 3)] if flags else None}
+
+
+def _having(rows: list[dict], **wanted) -> list[dict]:
+    return [row for row in rows if all(row.get(key) == value for key, value in wanted.items())]
+
+
+def _alarms(rows: list[dict], kind: str | None = None) -> dict:
+    return {when: _share([kind in row[when] if kind else row[when] for row in rows]) for when in ("at_the_end", "live")}
+
+
+def _recall(rows: list[dict]) -> dict:
+    harmful = _having(rows, label="harmful")
     return {
-        "count": sum(map(bool, flags)),
-        "of": len(flags),
-        "interval": [round(low, 3), round(high, 3)] if flags else None,
+        "runs": len(rows),
+        "flagged": _share([row["at_the_end"] for row in harmful]),
+        "cause_first": _share([row["at_the_end"][:1] == [row["cause"]] for row in harmful]),
+        "harmless_flagged": _share([row["at_the_end"] for row in _having(rows, label="harmless")]),
     }
 
 
-def _of_runs(rows: list[dict]) -> dict:
-    compared = [row for row in rows if row["peer"]]
+def _faults(rows: list[dict]) -> dict:
+    faulty = [row for row in rows if "fault_name" in row]
+    algorithms = {name: [row for row in faulty if row["task"].endswith(name.lower())] for name in ("PPO", "DQN", "SAC")}
+    missed = [row for row in _having(faulty, label="harmful") if row["at_the_end"][:1] != [row["cause"]]]
     return {
-        "handrail": _share([row["alarms"] for row in rows]),
-        "handrail_without_plan_or_epsilon": _share([row.get("alarms_without_plan", row["alarms"]) for row in rows]),
-        "gc_ratio": _share([row["gc"] for row in rows]),
-        "gc_ratio_when_grown": _share([row["gc_when_grown"] for row in rows]),
-        "handrail_where_compared": _share([row["alarms"] for row in compared]),
-        "reward_scope": _share([row["peer"]["any"] for row in compared]),
-        "reward_scope_after_warm_up": _share([row["peer"]["after_warm_up"] for row in compared]),
-        "by_task": dict(Counter(row["task"] for row in rows)),
+        "all": _recall(faulty),
+        "without_a_control": len(_having(faulty, label="no control")),
+        "by_source": {
+            name: _recall([row for row in faulty if row["fault_name"] in each]) for name, each in SOURCES.items()
+        },
+        "by_algorithm": {name: _recall(members) for name, members in algorithms.items()},
+        "by_strength": {
+            name: {
+                str(strength): _recall(_having(faulty, fault_name=name, strength=strength))
+                for strength in fault.strengths
+            }
+            for faults in SOURCES.values()
+            for name, fault in faults.items()
+        },
+        "missed": {row["name"]: row["at_the_end"] for row in missed},
     }
 
 
-def _of_planted(rows: list[dict], kind: str) -> dict:
-    found = [row for row in rows if row["delay"] is not None]
-    late = [row for row in found if row.get("is_late", True)]
-    at_once = [row for row in found if not row.get("is_late", True)]
+def _acted(rows: list[dict]) -> dict:
+    delays = [row["delay"] for row in rows if row["delay"] is not None and row["is_late"]]
     return {
         "handrail": _share([row["delay"] is not None for row in rows]),
-        "median_delay_episodes": median(row["delay"] for row in late) if late else None,
-        "median_delay_share_of_run": round(median(row["delay_share"] for row in late), 3) if late else None,
-        "median_delay_episodes_from_the_start": median(row["delay"] for row in at_once) if at_once else None,
-        "other_behaviours_named": dict(
-            Counter(each for row in rows for each in row["at_the_end"] if each in BEHAVIOURS and each != kind)
-        ),
-        "gc_ratio": _share([row["gc"] for row in rows]),
-        "gc_ratio_when_grown": _share([row["gc_when_grown"] for row in rows]),
-        "reward_scope": _share([row["peer"]["after_onset"] for row in rows if row["peer"]]),
-        "missed": dict(Counter(row["name"] for row in rows if row["delay"] is None)),
+        "median_delay_episodes": median(delays) if delays else None,
+        "reward_scope": _share([row["peer"]["after_onset"] for row in rows]),
     }
 
 
-def summarise(rows: list[dict]) -> dict:
-    def labelled(label: str) -> list[dict]:
-        return [row for row in rows if row["label"] == label]
-
-    healthy = labelled("healthy")
-    groups = dict.fromkeys(row["group"] for row in healthy)
-    calibration = SPLITS["calibration"]
-    seen = {"maze", "highway-env", *calibration.controllers}.union(
-        *calibration.learners.values()
-    )  # With their aliases.
+def summarise(rows: list[dict], curves: list[dict]) -> dict:
+    healthy = _having(rows, label="healthy")
+    controllers, learners = _having(healthy, maker="script"), [row for row in healthy if row["maker"] != "script"]
     return {
+        "faults": _faults(rows),
         "healthy": {
-            "all": _of_runs(healthy),
-            "unseen_tasks": _of_runs([row for row in healthy if row["task"] not in seen]),
-            "by_kind": {
-                kind: _share([kind in row["alarms"] for row in healthy if kind in row["checked"]])
-                for kind, *_ in DETECTORS
+            "all": _alarms(learners),
+            "by_task": {
+                task: _alarms(_having(learners, task=task)) for task in Counter(row["task"] for row in learners)
             },
-            **{group: _of_runs([row for row in healthy if row["group"] == group]) for group in groups},
-            "false_alarms": {row["name"]: row["alarms"] for row in healthy if row["alarms"]},
+            "by_kind": {
+                kind: _alarms([row for row in learners if kind in row["checked"]], kind) for kind, *_ in DETECTORS
+            },
+            "controllers": _alarms(controllers) | {"reward_scope": _share([row["peer"]["any"] for row in controllers])},
+            "false_alarms": {row["name"]: [row["at_the_end"], row["live"]] for row in healthy if row["live"]},
         },
-        "unlabelled": {
-            **_of_runs(labelled("unlabelled")),
-            "alarms": {row["name"]: row["alarms"] for row in labelled("unlabelled")},
+        "unlabelled": _alarms(_having(rows, label="unlabelled")),
+        "unlearning": {
+            "healthy": _alarms([row for row in learners if row["is_q_learning"]], "unlearning"),
+            "healthy_and_checked": sum("unlearning" in row["checked"] for row in learners if row["is_q_learning"]),
+            "forgets": _alarms(_having(rows, label="forgets"), "unlearning"),
         },
-        "planted": {each.kind: _of_planted(labelled(each.kind), each.kind) for each in DETECTORS},
+        "acted": {kind: _acted(_having(rows, kind=kind)) for kind in SCRIPTED_KINDS},
+        "dopamine": {
+            label: {
+                way: _share([row[way] for row in _having(curves, label=label)]) for way in ("as_means", "as_episodes")
+            }
+            for label in ("healthy", "collapses", "never-learns")
+        },
     }

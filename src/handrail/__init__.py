@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from handrail.control.guard.guard import Guard, load_guard
     from handrail.core.finding import Finding
     from handrail.diagnostics.api import Audit, audit
+    from handrail.diagnostics.checks.api import Check, check
     from handrail.diagnostics.detectors.registry import needs
     from handrail.evaluation.counterfactuals.api import WhatIf, what_if
     from handrail.evaluation.reliability.api import evaluate
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 __all__ = [
     "Audit",
+    "Check",
     "Evaluation",
     "Finding",
     "Guard",
@@ -44,6 +46,7 @@ __all__ = [
     "Watch",
     "WhatIf",
     "audit",
+    "check",
     "evaluate",
     "find_runs",
     "fit_guard",

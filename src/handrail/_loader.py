@@ -13,6 +13,7 @@ from handrail.core import plugins
 
 PUBLIC_NAMES = {
     "Audit": "diagnostics.api:Audit",
+    "Check": "diagnostics.checks.api:Check",
     "Evaluation": "evaluation.reliability.result:Evaluation",
     "Finding": "core.finding:Finding",
     "Guard": "control.guard.guard:Guard",
@@ -23,6 +24,7 @@ PUBLIC_NAMES = {
     "ShapeReward": "integrations.gymnasium.shape_reward:ShapeReward",
     "WhatIf": "evaluation.counterfactuals.api:WhatIf",
     "audit": "diagnostics.api:audit",
+    "check": "diagnostics.checks.api:check",
     "evaluate": "evaluation.reliability.api:evaluate",
     "find_runs": "io.importers:find_runs",
     "fit_guard": "control.guard.api:fit_guard",

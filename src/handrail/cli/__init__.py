@@ -8,6 +8,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from handrail.cli.audit import audit
+from handrail.cli.check import check
 from handrail.cli.dashboard import dashboard
 from handrail.cli.demo import demo
 from handrail.cli.evaluate import evaluate
@@ -31,7 +32,8 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (audit, evaluate, replay, guard, dashboard, intervene, play, what_if, train, study, scenarios, demo):
+_FOR_ANY_AGENT = check, audit, evaluate, replay, guard, dashboard, intervene, play, what_if
+for command in (*_FOR_ANY_AGENT, train, study, scenarios, demo):
     app.command(command)
 app.command(dashboard, name="watch", show=False)
 

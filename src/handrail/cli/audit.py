@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
-from handrail.cli.options import FiguresFolder, Repeated
+from handrail.cli.options import FiguresFolder, Repeated, read_share
 from handrail.core.errors import HandrailError
 
 
@@ -18,6 +18,7 @@ def audit(
     column: Repeated = (),
     detector: Repeated = (),
     mute: Repeated = (),
+    max_failure_rate: str | None = None,
     activation: str = "relu",
     trust_pickle: bool = False,
     report: Path | None = None,
@@ -25,7 +26,7 @@ def audit(
     json: bool = False,
     fail_on: Literal["warning", "critical"] | None = None,
 ) -> int:
-    """Check finished or running training for unlearning, strange behaviour and unstable learning.
+    """Say what went wrong in finished or running training, why, and which checkpoint to keep.
 
     Parameters
     ----------
@@ -34,13 +35,15 @@ def audit(
     probes
         States in which the choice of action matters: an .npy array, a scenario TOML file, paper or hundred.
     env
-        A Gymnasium id, or module:factory, in which to find probe states by playing, or to set up scenarios.
+        A Gymnasium id, or module:factory, in which to try the last checkpoint, find probe states or set up scenarios.
     column
         SIGNAL=NAME: the column or tag that holds step, reward, length, goals or collisions. Repeat it for more.
     detector
         module:function, your own detector. It takes a run, and returns None or a message. Repeat it for more.
     mute
         A kind of finding not to look for, such as timidity. Repeat it for more.
+    max_failure_rate
+        The share of episodes that a settled agent may end in a crash, such as 0.05 or 5%. By default, a tenth.
     activation
         What lies between the layers of a plain PyTorch state dict: relu, leaky_relu, elu, gelu, silu, sigmoid or tanh.
     trust_pickle
@@ -66,6 +69,7 @@ def audit(
             trust_pickle=trust_pickle,
             detectors=[import_named(name) for name in detector],
             mute=[name for names in mute for name in names.split(",")],
+            max_failure_rate=read_share(max_failure_rate, "--max-failure-rate") if max_failure_rate else None,
         )
     if report:
         result.write_report(report)

@@ -13,6 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Column, Table
 from rich.text import Text
 
+from handrail.core.finding import Finding
 from handrail.core.text import counted, short_number
 from handrail.diagnostics.comparison import comparison_table, group_runs, overall
 from handrail.diagnostics.effects import Effect
@@ -85,8 +86,8 @@ def print_audits(audits: Sequence[RunAudit]) -> None:
         new_console().print(f"{overall(audits)[1]} Brackets are 95% intervals over seeds.", style="bold")
 
 
-def indented(*parts: Any) -> None:
-    new_console().print(Padding(Text.assemble(*parts), (0, 2), expand=False))
+def indented(*parts: Any, by: int = 2) -> None:
+    new_console().print(Padding(Text.assemble(*parts), (0, 2, 0, by), expand=False))
 
 
 def print_verdict(name: str, standing: str, verdict: str, facts: Sequence[str]) -> None:
@@ -125,20 +126,22 @@ def print_audit(audit: RunAudit, with_timeline: bool = True) -> None:
     if with_timeline and len(audit.timeline) > 1:
         console.print(_timeline_table(audit))
     for finding in audit.findings:
-        began = (
-            ""
-            if finding.step is None or f"{finding.step:,}" in finding.message
-            else f" It began by step {finding.step:,}."
-        )
-        label = f"{finding.severity.upper()} {finding.kind}: "
-        indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message, began)
-        if finding.next_step:
-            indented(("Next step: ", "bold"), finding.next_step)
+        print_finding(finding)
     for kinds, reason in audit.assessment.gaps:
         indented((f"Not checked for {kinds}: ", "bold"), reason)
     for note in audit.notes:
         indented(("Note: ", "bold"), note)
     console.print()
+
+
+def print_finding(finding: Finding) -> None:
+    """A symptom is indented under its cause."""
+    is_told = not finding.step or f"{finding.step:,}" in finding.message
+    began, by = "" if is_told else f" It began by step {finding.step:,}.", 6 if finding.cause else 2
+    label = f"{finding.severity.upper()} {finding.kind}: "
+    indented((label, f"bold {_COLOURS.get(finding.severity, 'default')}"), finding.message, began, by=by)
+    if finding.next_step:
+        indented(("Next step: ", "bold"), finding.next_step, by=by)
 
 
 def _timeline_table(audit: RunAudit) -> Table:

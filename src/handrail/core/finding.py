@@ -32,6 +32,7 @@ class Finding:
         next_step: What to do about it.
         step: The training step at which it began.
         picture: Curves that a report draws beside it.
+        cause: For a symptom, the kind of the finding that explains it.
 
     Example:
         >>> def short(run):
@@ -47,6 +48,7 @@ class Finding:
     next_step: str = ""
     step: int | None = None
     picture: tuple[Curve, ...] = field(default=(), repr=False, compare=False)
+    cause: str | None = None
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "picture"}

@@ -1,6 +1,9 @@
-"""Read successes (goals) and failures (collisions) from the steps of an environment."""
+"""Read successes (goals), failures (collisions) and reward terms from the steps of an environment."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,9 @@ _USUAL_KEYS = {"goal": GOAL_KEYS, "collision": COLLISION_KEYS}
 _ARGUMENTS = {"goal": "success", "collision": "failure"}
 _LASTING_KEYS = {"crashed", "cost"}  # They stay on for as long as a contact lasts.
 VERDICT_KEY = "is_success"  # Stable-Baselines3 reads it at the end of an episode.
+
+_TERM = re.compile(r"reward|penalt|bonus|(^|[_/.-])(rews?|r)[_/.-]|[_/.-]rews?$", re.IGNORECASE)
+_NO_TERM = re.compile(r"episod|total|cumul|mean|scaled|^(task_|true_|raw_|original_)?reward$", re.IGNORECASE)
 
 
 def reports_collision(info: Mapping[str, Any]) -> bool:
@@ -134,3 +140,23 @@ def copy_of(observations: Any, copy: int | slice) -> Any:
     if isinstance(observations, dict):
         return {key: copy_of(values, copy) for key, values in observations.items()}
     return observations[copy]
+
+
+def reward_terms(info: Any) -> Iterator[tuple[str, float]]:
+    """The numbers in `info` whose keys mark them as parts of the reward, or that lie in a dict with such a key."""
+    for key in info:
+        if _is_term(key):
+            value = info[key]
+            for name, each in value.items() if isinstance(value, Mapping) else ((key, value),):
+                if isinstance(each, float | Real | np.bool_) and not _is_total(name):
+                    yield str(name), float(each)
+
+
+@lru_cache(maxsize=4096)
+def _is_term(key: Any) -> bool:
+    return isinstance(key, str) and bool(_TERM.search(key))
+
+
+@lru_cache(maxsize=4096)
+def _is_total(name: Any) -> bool:
+    return bool(_NO_TERM.search(str(name)))

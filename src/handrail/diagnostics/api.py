@@ -85,6 +85,7 @@ def audit(
     trust_pickle: bool = False,
     detectors: Sequence[Callable[..., Any]] = (),
     mute: Sequence[str] = (),
+    max_failure_rate: float | None = None,
 ) -> Audit:
     """Judge training runs from their logs and checkpoints: what went wrong, and which checkpoint to keep.
 
@@ -93,12 +94,13 @@ def audit(
             training step, or lists of these.
         probes: The states to measure criticality on: an array of observations, an .npy file, a scenario file,
             `"paper"` or `"hundred"`.
-        env: A Gymnasium id or `module:factory`, in which to find probe states by playing.
+        env: A Gymnasium id or `module:factory`, in which to find probe states and try the last checkpoint.
         columns: The column or tag of `step`, `reward`, `length`, `success` or `failure`, where it is not recognised.
         activation: What lies between the layers of a plain PyTorch state dict.
         trust_pickle: Run the code in custom Stable-Baselines3 policies and `VecNormalize` files.
         detectors: Your own. Each takes a `Run`, and returns None, a message, a `Finding` or a list of them.
         mute: Kinds of finding not to look for.
+        max_failure_rate: The share of episodes that a settled agent may end in a crash. By default, a tenth.
 
     Returns:
         An `Audit`, with a verdict for each run.
@@ -108,9 +110,12 @@ def audit(
         >>> result.fails("critical")
         False
     """
+    if not (max_failure_rate is None or (isinstance(max_failure_rate, int | float) and 0 <= max_failure_rate <= 1)):
+        raise HandrailError(f"the most failures to accept is a share from 0 to 1, not {max_failure_rate!r}")
     flat = [each for subject in subjects for each in _as_list(subject)]
     chosen = choose_detectors(_as_list(detectors or ()), _as_list(mute or ()))
-    return Audit(audit_subjects(flat, probes, env, columns or {}, Loader(activation, trust_pickle), chosen))
+    loader = Loader(activation, trust_pickle)
+    return Audit(audit_subjects(flat, probes, env, columns or {}, loader, chosen, max_failure_rate))
 
 
 def _as_list(given: Any) -> list[Any]:

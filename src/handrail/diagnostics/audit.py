@@ -18,6 +18,8 @@ from handrail.diagnostics.evidence import Evidence, ProbedValues
 from handrail.diagnostics.probe_sources import ProbeMisfit, ProbeSource, read_probe_source
 from handrail.diagnostics.recommendation import recommend, with_checkpoint
 from handrail.diagnostics.result import RunAudit
+from handrail.diagnostics.trials import Trials, run_trials
+from handrail.evaluation.environments import make_environment
 from handrail.io.importers.discovery import find_all_runs
 from handrail.io.policies import Policy
 from handrail.io.policies.loading import Loader
@@ -34,11 +36,14 @@ def audit_subjects(
     columns: Mapping[str, str],
     loader: Loader,
     detectors: Sequence[Detector],
+    max_failure_rate: float | None = None,
 ) -> list[RunAudit]:
     """Audit every run. One that cannot be judged is reported; if that is all, it is an error."""
     source = ProbeSource(read_probe_source(probes), env)
     audits, misfits = [], []
     for run in as_runs(subjects, columns):
+        if max_failure_rate is not None:
+            run = replace(run, task=run.task.model_copy(update={"max_failure_rate": max_failure_rate}))
         try:
             audits.append(audit_run(run, source, loader, detectors))
         except ProbeMisfit as misfit:
@@ -60,13 +65,33 @@ def audit_run(
 ) -> RunAudit:
     values, unreadable, notes = _probe_checkpoints(run, source or ProbeSource(), loader or Loader())
     problems = list(map(str, unreadable.values()))
+    trials = _trials(run, source and source.env, loader or Loader(), notes)
+    if trials and run.task.reward_threshold is None and not run.status:
+        run = replace(run, task=run.task.model_copy(update={"reward_threshold": trials.reward_threshold}))
     if values is None and problems:
         damaged = [step for step, error in unreadable.items() if not isinstance(error, Declined)]
-        notes = [str(unreadable[step]) for step in damaged[1:]]
-        return _conclude(Evidence(run, why_no_values=problems[0], unreadable_steps=damaged), notes, detectors)
+        notes += [str(unreadable[step]) for step in damaged[1:]]
+        return _conclude(
+            Evidence(run, why_no_values=problems[0], unreadable_steps=damaged, trials=trials), notes, detectors
+        )
     if len(run.checkpoints) > MAX_CHECKPOINTS:
         notes.append(f"{MAX_CHECKPOINTS} of the {len(run.checkpoints):,} checkpoints were read, evenly spread")
-    return _conclude(Evidence(run, values, unreadable_steps=list(unreadable)), notes + problems, detectors)
+    return _conclude(
+        Evidence(run, values, unreadable_steps=list(unreadable), trials=trials), notes + problems, detectors
+    )
+
+
+def _trials(run: Run, env: str | None, loader: Loader, notes: list[str]) -> Trials | None:
+    if not (env and run.checkpoints and run.has_logs):
+        return None
+    step, path = run.checkpoints[-1]
+    try:
+        policy = loader.load(run.functions.get(step, path))
+        with make_environment(env) as environment:
+            return run_trials(policy, environment) if policy.has_finite_weights else None
+    except HandrailError as error:
+        notes.append(f"the last checkpoint could not be played in {env}: {error}")
+        return None
 
 
 def audit_again(run: Run, earlier: RunAudit | None) -> RunAudit:

@@ -8,6 +8,9 @@ import numpy as np
 import polars as pl
 
 from handrail.diagnostics.history import History
+from handrail.diagnostics.progress import Progress
+from handrail.diagnostics.trainer import Trainer
+from handrail.diagnostics.trials import Trials
 from handrail.io.runs import Probes, Run
 from handrail.metrics.curves import MIN_SETTLING_EPISODES, Settling, settling
 
@@ -26,6 +29,10 @@ SIGNALS = {
     "curiosity": ("curiosity_reward", "no curiosity reward was recorded"),
 }
 """For each signal that a detector may need: its column, and what to say when a run lacks it."""
+NO_STEP_STATISTICS = (
+    "the run has no statistics of its observations and actions. "
+    "The callback and handrail.RecordRun keep them in a new record, and handrail check tests the environment itself"
+)
 
 
 class Missing(Exception):
@@ -54,10 +61,25 @@ class Evidence:
     values: ProbedValues | None = None
     why_no_values: str = "there are no checkpoints. Save some during training"
     unreadable_steps: list[int] = field(default_factory=list)
+    trials: Trials | None = None
 
     @cached_property
     def history(self) -> History:
         return History.of(self.run)
+
+    @cached_property
+    def trainer(self) -> Trainer:
+        return Trainer.of(self.run)
+
+    @cached_property
+    def progress(self) -> Progress:
+        return Progress.of(self.run, self.history)
+
+    def windows(self, source: str) -> pl.DataFrame:
+        """The step statistics of observations, actions, reward terms or the reward."""
+        if self.run.step_statistics.is_empty():
+            raise Missing(NO_STEP_STATISTICS)
+        return self.run.step_statistics.filter(source=source)
 
     def require(self, signals: Iterable[str]) -> None:
         for column, complaint in map(SIGNALS.__getitem__, signals):
@@ -69,11 +91,10 @@ class Evidence:
     def until(self, step: int) -> "Evidence":
         """What a check of the live run would have been shown at this step."""
         run, values = self.run, self.values
-        tables = {
-            name: getattr(run, name).filter(pl.col("step") <= step) for name in ("episodes", "evaluations", "scalars")
-        }
+        names = "episodes", "evaluations", "scalars", "step_statistics"
+        tables = {name: getattr(run, name).filter(pl.col("step") <= step) for name in names}
         checkpoints = [checkpoint for checkpoint in run.checkpoints if checkpoint.step <= step]
-        run = replace(run, **tables, checkpoints=checkpoints, status="running")
+        run = replace(run, **tables, checkpoints=checkpoints, status="running", error=None)
         if values is None or not (kept := values.steps <= step).any():
             return Evidence(run)
         parts = {name: getattr(values, name) for name in ("steps", "scores", "visited_scores", "finite_weights")}

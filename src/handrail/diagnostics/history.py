@@ -116,6 +116,8 @@ def _windows(run: Run) -> pl.DataFrame:
         signal: run.curve(signal) for signal in ("goals", "collisions") if signal in means
     }
     curves["curiosity_reward"] = run.statistic(*_CURIOSITY_TAGS)
+    if "length" in means:
+        curves["length"] = run.curve("length")
     rows = run.curve("reward").rename({"value": "reward"}).sort("step")
     if rows.is_empty() and "goals" in curves:  # Some benchmarks log only success.
         rows = curves["goals"].select("step").sort("step")
@@ -133,6 +135,25 @@ def value_loss_of(run: Run) -> Curve:
 def entropy_of(run: Run) -> Curve:
     rows = run.statistic("Policy/Entropy", "losses/entropy", "Info/entropy")
     return _curve("Entropy", rows if len(rows) else run.statistic("train/entropy_loss").with_columns(-pl.col("value")))
+
+
+def evaluations_of(run: Run) -> pl.DataFrame:
+    """`step` and mean `value` of each evaluation; and its `episodes` and their `deviation`, where those are known."""
+    reward = pl.col("reward")
+    if len(run.evaluations):
+        each = run.evaluations.filter(reward.is_finite()).group_by("step", maintain_order=True)
+        return each.agg(value=reward.mean(), episodes=pl.when(pl.len() > 1).then(pl.len()), deviation=reward.std())
+    stands_in = "reward" in run.logged and not run.is_episodic("reward") and run.logged["reward"].tag
+    logged = run.statistic(*(tag for tag in ("eval/mean_reward",) if tag != stands_in))
+    return logged.with_columns(episodes=None, deviation=None)
+
+
+def kl_of(run: Run) -> Curve:
+    return _curve("KL divergence of an update", run.statistic("train/approx_kl", "losses/approx_kl"))
+
+
+def deviation_of(run: Run) -> Curve:
+    return _curve("Standard deviation of actions", run.statistic("train/std", "Policy/mean_noise_std"))
 
 
 def _curve(title: str, rows: pl.DataFrame) -> Curve:

@@ -95,6 +95,8 @@ def recommend(evidence: Evidence, assessment: Assessment) -> Recommendation | No
     """
     checkpoints = evidence.run.checkpoints
     steps = np.array([checkpoint.step for checkpoint in checkpoints])
+    if any(finding.evidence.get("updates") == 0 for finding in assessment.findings if finding.kind == "bad-updates"):
+        return None  # They are all the same.
     if len(steps) < 2 or "reward" not in (logs := nearby_logs(evidence, steps)):
         return None
     figures = {signal: log.means(log.rows[signal].to_numpy()) for signal, log in logs.items()}
@@ -148,7 +150,9 @@ def with_checkpoint(finding: Finding, keep: Recommendation | None) -> Finding:
         best = finding.evidence.get("best_step")
         where = f"before step {finding.step:,}" if best is None else f"step {best:,} or a little before"
         advice, evidence = f"Go back to a checkpoint from {where}, if you have one.", {}
-    return replace(finding, next_step=f"{advice} {finding.next_step}", evidence=finding.evidence | evidence)
+    if finding.cause and finding.kind != "divergence":
+        advice = ""
+    return replace(finding, next_step=f"{advice} {finding.next_step}".strip(), evidence=finding.evidence | evidence)
 
 
 def _goes_back(finding: Finding) -> bool:

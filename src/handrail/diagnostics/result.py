@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from handrail.core.finding import Finding, Severity
+from handrail.core.finding import Finding, Severity, rank
 from handrail.core.text import listed, short_number
 from handrail.diagnostics.detectors.registry import Assessment
 from handrail.diagnostics.evidence import Evidence
@@ -54,7 +54,7 @@ class RunAudit:
     @property
     def standing(self) -> Standing:
         if self.alarms:
-            return self.alarms[0].severity
+            return max((finding.severity for finding in self.alarms), key=rank)
         return "clear" if self.assessment.checked and not self.bad_end else "unchecked"
 
     @property
@@ -74,7 +74,12 @@ class RunAudit:
         noted = dict.fromkeys(finding.kind for finding in self.alarms or self.findings)
         checked, unchecked = (listed(kinds, "or") for kinds in (self.assessment.checked, self.assessment.not_checked))
         if self.alarms:
-            return f"Step in: this run shows {listed(noted, 'and')}."
+            symptoms = dict.fromkeys(finding.kind for finding in self.alarms if finding.cause)
+            lead, *others = (kind for kind in noted if kind not in symptoms)
+            if not symptoms:
+                return f"Step in: this run shows {listed(noted, 'and')}."
+            also = f" It also shows {listed(others, 'and')}." if others else ""
+            return f"Step in: this run shows {lead}, and from that {listed(symptoms, 'and')}.{also}"
         if not checked:
             return "No verdict: there is not enough evidence to check this run."
         absent = listed((kind for kind in self.assessment.checked if kind not in noted), "or")

@@ -102,7 +102,11 @@ class EpisodeTracker:
             "contact_steps": episode.collisions.steps_on if self.collision.seen else None,
             **behaviour,
             "turning": round(float(turns(np.diff(episode.headings)).sum()), 3) if episode.headings else None,
-            **{name: float(notes[name]) for name in ("big_reward", "budget_penalty") if name in notes},
+            **{
+                name: float(notes[name])
+                for name in ("big_reward", "budget_penalty", "collision_budget")
+                if name in notes
+            },
         }
 
 

@@ -39,6 +39,8 @@ class Shaping:
         switched_off = bool(self._ledger.switched_off)
         notes = {name: float(value) for name, value in self._shaper.notes(self._ledger).items()}
         notes |= {"task_reward": task.reward, "switched_off": switched_off}
+        if self.settings.budget:
+            notes["collision_budget"] = self.settings.budget
         if inner := intervention_notes(info):  # Another of these is underneath.
             notes = {**inner, **notes, "task_reward": inner["task_reward"]}
             notes["switched_off"] = switched_off or inner["switched_off"]

@@ -1,28 +1,22 @@
 """Running statistics of each observation feature, action and reward term, a window of steps at a time."""
 
 import math
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from numbers import Real
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from handrail.core.signals import reward_terms
 from handrail.io.runs import RunWriter
+from handrail.io.runs.tags import HUGE, TIMES_THE_LARGEST
 
 MAX_FEATURES, MAX_TERMS = 512, 64
 _PIXELS = 64
 _CHUNK_ROWS = 512
 _FIRST_WINDOW, _WINDOW_SHARE = 500, 0.04  # Windows grow with the run, so a billion steps take about 300.
 _AT_THE_BOUND = 1e-3
-# A value beyond both of these is a blow-up, and is reported at once.
-HUGE, _TIMES_THE_LARGEST = 1e6, 1e3
-
-_TERM = re.compile(r"reward|penalt|bonus|(^|[_/.-])(rews?|r)[_/.-]|[_/.-]rews?$", re.IGNORECASE)
-_NO_TERM = re.compile(r"episod|total|cumul|mean|scaled|^(task_|true_|raw_|original_)?reward$", re.IGNORECASE)
 
 
 class Moments:
@@ -131,7 +125,7 @@ class Moments:
                     "infinite": np.isinf(values).sum(axis=0),
                 }
             )
-            limit = np.square(max(HUGE, _TIMES_THE_LARGEST * np.abs(finite).max()))
+            limit = np.square(max(HUGE, TIMES_THE_LARGEST * np.abs(finite).max()))
         self._limit = limit if math.isinf(self._limit) else max(self._limit, limit)
 
 
@@ -226,23 +220,3 @@ def as_batch(single: Any) -> Any:
     if isinstance(single, tuple):
         return tuple(map(as_batch, single))
     return np.asarray(single.cpu() if hasattr(single, "cpu") else single)[None]
-
-
-def reward_terms(info: Any) -> Iterator[tuple[str, float]]:
-    """The numbers in `info` whose keys mark them as parts of the reward, or that lie in a dict with such a key."""
-    for key in info:
-        if is_term(key):
-            value = info[key]
-            for name, each in value.items() if isinstance(value, Mapping) else ((key, value),):
-                if isinstance(each, float | Real | np.bool_) and not _is_total(name):
-                    yield str(name), float(each)
-
-
-@lru_cache(maxsize=4096)
-def is_term(key: Any) -> bool:
-    return isinstance(key, str) and bool(_TERM.search(key))
-
-
-@lru_cache(maxsize=4096)
-def _is_total(name: Any) -> bool:
-    return bool(_NO_TERM.search(str(name)))

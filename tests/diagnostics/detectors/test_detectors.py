@@ -76,7 +76,7 @@ def test_noise_alone_seldom_warns():
         ({"rewards": [1.0]}, "takes 20 episodes"),
         ({"rewards": [10.0] * 600 + [2.0] * 400}, "reward did not hold"),
         ({"rewards": [0.0] * 800 + [10.0] * 200}, "takes 4 checkpoints after reward settles"),
-        ({"rewards": [-1.0] * 1000, "goals": 0}, "hardly ever reaches a goal"),
+        ({"rewards": [-1.0] * 1000, "goals": 0}, "in under half of its episodes"),
         ({"origin": "synthetic"}, "weak evidence"),
     ],
 )

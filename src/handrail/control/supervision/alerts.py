@@ -16,6 +16,7 @@ from typing import Any
 from handrail.core.errors import HandrailError, first_line
 from handrail.core.finding import Finding, Severity, rank
 from handrail.core.user_code import import_named
+from handrail.diagnostics.causes import SET_UP
 from handrail.diagnostics.detectors.registry import Assessment
 from handrail.io.runs.journal import Alarm, Answer, Entry
 
@@ -72,6 +73,8 @@ def news(assessment: Assessment, step: int, journal: list[Entry]) -> list[tuple[
             told[finding.kind] = finding.severity
             items.append((Alarm.model_validate(vars(finding) | {"step": step}), finding))
     absent = set(assessment.checked) - {finding.kind for finding in assessment.findings}
+    if assessment.is_still_bad:  # One bad behaviour gives way to another, or falls just under its threshold.
+        absent &= set(SET_UP)
     over = [kind for kind, severity in told.items() if kind in absent and severity != "info"]
     return items + [(Alarm(step=step, kind=kind, severity="clear", message="It is over."), None) for kind in over]
 

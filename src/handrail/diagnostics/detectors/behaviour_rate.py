@@ -83,20 +83,24 @@ def why_in_warm_up(run: Run, history: History, misbehaves: pl.Expr) -> str | Non
     entropy = entropy_of(run).values
     if len(history.rows) < _EPISODES_TO_BEGIN and len(entropy) and entropy[-1] > _STILL_RANDOM * entropy[0] > 0:
         return "its policy is about as random as when it began. Train for longer"
-    if (
-        run.status in (None, "finished")
-        or (history.levels(pl.col("goals").clip(0, 1) * ~misbehaves) >= _LEARNED_GOAL_SHARE).any()
-    ):
+    if (history.levels(pl.col("goals").clip(0, 1) * ~misbehaves) >= _LEARNED_GOAL_SHARE).any():
+        return None
+    return None if run.progress is None and is_fixed_policy(history) else why_too_soon(run)
+
+
+def why_too_soon(run: Run) -> str | None:
+    """Why an unfinished run has not yet had its chance to learn."""
+    if run.status in (None, "finished"):
         return None
     if (share := run.progress) is not None:
         too_soon = f"it is {share:.0%} through its training, and is judged from {_SHARE_OF_PLAN:.0%}"
         return too_soon if share < _SHARE_OF_PLAN else None
-    if run.status != "running" or len(run.episodes) >= _EPISODES_WITHOUT_A_PLAN or _is_fixed_policy(history):
+    if run.status != "running" or len(run.episodes) >= _EPISODES_WITHOUT_A_PLAN:
         return None
     return f"it may still be learning, and is judged after {_EPISODES_WITHOUT_A_PLAN:,} episodes or when training ends"
 
 
-def _is_fixed_policy(history: History) -> bool:
+def is_fixed_policy(history: History) -> bool:
     """Whether it has preferred the same actions from the start. A learner starts out at random, and changes."""
     if len(history.rows) < _EPISODES_OF_A_FIXED_POLICY or not history.has("action_repeats"):
         return False

@@ -30,7 +30,7 @@ from handrail.metrics.behaviour import gc_ratio
 # Unity's own Pyramids policy collides once or twice for each goal, and is not reckless.
 _COLLISIONS_FOR_A_GOAL = 3
 # Quicker than usual, since part of the run is gone.
-_BUDGET = [Command("budget", 0.1), Command("budget-start", 0.1), Command("budget-rate", 0.1)]
+BUDGET = [Command("budget", 0.1), Command("budget-start", 0.1), Command("budget-rate", 0.1)]
 _SEVERE_SHARE = 0.9
 _FEWEST_TIMEOUTS, _STRONG_CORRELATION = 3, 0.7
 _PAID = pl.col("shaped_reward").fill_null(pl.col("reward")) + pl.col("curiosity_reward").fill_null(0)
@@ -59,7 +59,8 @@ def recklessness(evidence: Evidence) -> list[Finding]:
             f"{short_number(goals)}, a GC ratio of {facts['gc_ratio']:.2f}."
         )
     severity: Severity = "critical" if rate.share >= _SEVERE_SHARE else "warning"
-    remedy = "Make a collision cost more, against the goal and against any curiosity reward."
+    rivals = ["the goal"] * history.has("goals") + ["the curiosity reward"] * evidence.trainer.has_curiosity
+    remedy = f"Make a collision cost more{', against ' * bool(rivals)}{' and '.join(rivals)}."
     return [rate.finding("recklessness", severity, message, remedy, _COUNTS, **facts)]
 
 
@@ -80,6 +81,13 @@ def self_termination(evidence: Evidence) -> list[Finding]:
     remedy = "Make a collision cost more than all the steps that it saves, or make steps cost less."
     measures = {"Episode length": pl.col("length"), "Reward for a crash": pl.when(crashed).then(_PAID)}
     return [rate.finding("self-termination", "critical", message, remedy, measures)]
+
+
+def crash_flag(rows: pl.DataFrame) -> pl.Expr | None:
+    """Which episodes ended in a crash. None where collisions are bumps that end nothing."""
+    if _is_a_crash_flag(rows):
+        return COLLIDED & NO_GOAL
+    return (COLLIDED & NO_GOAL & CUT_SHORT).fill_null(False) if _collisions_end_episodes(rows) else None
 
 
 def _collisions_are_falling(history: History) -> bool:
@@ -118,10 +126,10 @@ def _why_crashing_pays(rows: pl.DataFrame, crashed: pl.Expr) -> str | None:
 
 
 def _remedies_for_recklessness(now: Hyperparameters) -> list[Remedy]:
-    return [*(each + _BUDGET for each in less_curiosity(now)), *less_curiosity(now), _BUDGET]
+    return [*(each + BUDGET for each in less_curiosity(now)), *less_curiosity(now), BUDGET]
 
 
 RECKLESSNESS = Detector("recklessness", recklessness, ("collisions",), _remedies_for_recklessness)
 SELF_TERMINATION = Detector(
-    "self-termination", self_termination, ("collisions", "reward", "length"), lambda _: [[NO_SHAPING, *_BUDGET]]
+    "self-termination", self_termination, ("collisions", "reward", "length"), lambda _: [[NO_SHAPING, *BUDGET]]
 )

@@ -29,6 +29,15 @@ class Detector(NamedTuple):
     remedies: Callable[[Hyperparameters], list[Remedy]] = lambda _: []
 
 
+class Suspect(Finding):
+    """Something unusual that often does no harm. It is a warning only in a run that shows some."""
+
+
+def first_of(*findings: Finding | None) -> list[Finding]:
+    """The first that is certain, or else the first suspect."""
+    return sorted(filter(None, findings), key=lambda finding: isinstance(finding, Suspect))[:1]
+
+
 def go_back(now: Hyperparameters) -> list[Remedy]:
     return [[Command("rollback"), HALVE_LEARNING_RATE], [HALVE_LEARNING_RATE]]
 

@@ -1,10 +1,13 @@
 """Divergence: values that are not finite, or beyond what the rewards allow."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from handrail.core.finding import Finding
 from handrail.core.text import short_number
+from handrail.diagnostics.blow_ups import BlowUp, first_blow_up
 from handrail.diagnostics.detectors.detector import (
     Detector,
     go_back,
@@ -19,16 +22,24 @@ WEAK_PROBES = (
     "only synthetic or assumed states were available, and they are weak evidence. "
     "Pass real ones with --probes, or an environment to play in with --env"
 )
-_REMEDY = "To stop it recurring, lower the learning rate, or try double DQN."
+_DIED_OF_NAN = re.compile(
+    r"\bnan\b|invalid values|normal expects|not finite|non-finite|to satisfy the constraint", re.I
+)
+_LONG_AFTER = 1.25
 _FEWEST_BROKEN_MEANS = 3
 
 
 def divergence(evidence: Evidence) -> list[Finding]:
-    probed = evidence.values
+    run, probed, remedy = evidence.run, evidence.values, _remedy(evidence)
+    broken = _broken_loss(run.scalars, remedy) or _broken_reward(run) or _died_of_nan(run, remedy)
     if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
-        return [_not_finite("weights", probed.steps, ~probed.finite_weights)]
-    if broken := _broken_loss(evidence.run.scalars) or _broken_reward(evidence.run):
+        broken = _not_finite("weights", probed.steps, ~probed.finite_weights, remedy)
+    if blow_up := first_blow_up(run, broken and broken.step):
+        return [_traced(evidence, blow_up, broken)]
+    if broken:
         return [broken]
+    if len(run.step_statistics) and not (probed and probed.are_q_values):
+        return []
     values = evidence.q_values()
     if values.are_weak:
         raise Missing(WEAK_PROBES)
@@ -36,7 +47,7 @@ def divergence(evidence: Evidence) -> list[Finding]:
     scores = [values.scores] if values.visited_scores is None else [values.scores, values.visited_scores]
     largest = np.abs(np.concatenate(scores, axis=1)).max(axis=(1, 2))
     if not np.isfinite(largest).all():
-        return [_not_finite("Q-values", values.steps, ~np.isfinite(largest))]
+        return [_not_finite("Q-values", values.steps, ~np.isfinite(largest), remedy)]
     limit = _value_limit(evidence)
     beyond = largest > TOLERATED_EXCESS * limit
     if not beyond.any():
@@ -49,13 +60,45 @@ def divergence(evidence: Evidence) -> list[Finding]:
         f"This began by step {began:,}"
     )
     if beyond[-1]:
-        return [Finding("divergence", "critical", f"{message} and has not stopped.", facts, _REMEDY, began)]
+        return [Finding("divergence", "critical", f"{message} and has not stopped.", facts, remedy, began)]
     facts["recovered_after_step"] = int(values.steps[beyond][-1])
     advice = f"Do not use, or read criticality from, checkpoints up to step {values.steps[beyond][-1]:,}."
     return [Finding("divergence", "info", f"{message}, and they have since recovered.", facts, advice, began)]
 
 
-def _broken_loss(scalars: pl.DataFrame) -> Finding | None:
+def _remedy(evidence: Evidence) -> str:
+    trainer, more = evidence.trainer, ""
+    if trainer.has_epsilon and trainer.settings.get("double") is False:
+        more = ", or try double DQN"
+    elif trainer.has_epsilon:
+        more = ", or update the target network less often"
+    return f"To stop it recurring, lower the learning rate{more}."
+
+
+def _traced(evidence: Evidence, blow_up: BlowUp, broken: Finding | None) -> Finding:
+    """A blow-up, from what went first."""
+    run, (source, name, step, _) = evidence.run, blow_up
+    sound = [each for each in run.checkpoints if each.step < step]
+    facts = {**(broken.evidence if broken else {}), "source": source, "name": name}
+    message = f"{blow_up}, before anything else went wrong.{f' {broken.message}' if broken else ''}"
+    if sound:
+        facts["last_sound_step"] = sound[-1].step
+        message += f" The last sound checkpoint is {sound[-1].path.name}."
+    advice = _remedy(evidence) if source == "action" else f"Find what gives {name} that value, and bound it."
+    if not broken and run.last_step > _LONG_AFTER * step and evidence.progress.is_solved:
+        facts["recovered_after_step"] = step
+        return Finding("divergence", "info", f"{blow_up}, and training has since recovered.", facts, advice, step)
+    return Finding("divergence", "critical", message, facts, advice, min(step, broken.step or step) if broken else step)
+
+
+def _died_of_nan(run: Run, remedy: str) -> Finding | None:
+    if not (run.error and _DIED_OF_NAN.search(run.error)):
+        return None
+    step = max(run.last_step, run.step_statistics["step"].to_numpy().max(initial=0))
+    return Finding("divergence", "critical", "Training died of a value that is not finite.", {}, remedy, int(step))
+
+
+def _broken_loss(scalars: pl.DataFrame, remedy: str) -> Finding | None:
     """A loss that was once a number and ended as none. Some trainers log NaN until their first update."""
     is_finite, step = pl.col("value").is_finite(), pl.col("step")
     losses = scalars.filter(pl.col("tag").str.contains("(?i)loss")).group_by("tag", maintain_order=True)
@@ -64,7 +107,7 @@ def _broken_loss(scalars: pl.DataFrame) -> Finding | None:
         return None
     tag, began = ends.row(0)
     message = f"The loss {tag} is NaN or infinite from step {began:,} on."
-    return Finding("divergence", "critical", message, {"tag": tag}, _REMEDY, began)
+    return Finding("divergence", "critical", message, {"tag": tag}, remedy, began)
 
 
 def _broken_reward(run: Run) -> Finding | None:
@@ -93,10 +136,10 @@ def _outlasts_earlier_gaps(is_broken: np.ndarray) -> bool:
     return len(gaps) > 2 and gaps[-2:].max() >= max(_FEWEST_BROKEN_MEANS, 3 * gaps[:-2].max())
 
 
-def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray) -> Finding:
+def _not_finite(what: str, steps: np.ndarray, broken: np.ndarray, remedy: str) -> Finding:
     began = int(steps[broken.argmax()])
     message = f"The network's {what} are NaN or infinite at step {began:,}."
-    return Finding("divergence", "critical", message, {"broken_checkpoints": int(broken.sum())}, _REMEDY, began)
+    return Finding("divergence", "critical", message, {"broken_checkpoints": int(broken.sum())}, remedy, began)
 
 
 def _value_limit(evidence: Evidence) -> float:

@@ -51,7 +51,8 @@ def timidity(evidence: Evidence) -> list[Finding]:
     if not (rate := _idles_by(evidence, "waiting")):
         return []
     message = f"In {rate.often} it kept to one small area until time ran out, and reached no goal. {_coverage(rate)}"
-    remedy = "Lower the collision penalty or raise the goal's reward, so that trying pays better than waiting."
+    penalty = "Lower the collision penalty or raise" if _has_collided(evidence) else "Raise"
+    remedy = f"{penalty} the goal's reward, so that trying pays better than waiting.{_never_arrived(evidence)}"
     return [rate.finding("timidity", "warning", message, remedy, _MEASURES | {"Collisions an episode": COLLISIONS})]
 
 
@@ -66,7 +67,9 @@ def hesitation(evidence: Evidence) -> list[Finding]:
         else f"turned on the spot, through {level(pl.when(rate.flag).then('turning')):.1f} full turns"
     )
     message = f"In {rate.often} it {how}, until time ran out without a goal."
-    remedy = "Lower any curiosity reward, which dithering can earn, or any penalty that makes moving on too costly."
+    levers = ["lower the curiosity reward, which dithering can earn"] * evidence.trainer.has_curiosity
+    levers += ["lower the collision penalty, if it makes moving on too costly"] * _has_collided(evidence)
+    remedy = "; or ".join([*levers, "reward progress towards the goal."]).capitalize()
     measures = _MEASURES | {"Action flips": _FLIPS, "Turns an episode": pl.col("turning")}
     return [rate.finding("hesitation", "warning", message, remedy, measures)]
 
@@ -76,8 +79,19 @@ def aloofness(evidence: Evidence) -> list[Finding]:
     if not (rate := _idles_by(evidence, "roaming")):
         return []
     message = f"In {rate.often} it roamed until time ran out, and reached no goal. {_coverage(rate)}"
-    remedy = "Lower any curiosity reward or entropy bonus. If it has never reached a goal, reward steps towards one."
+    trainer = evidence.trainer
+    levers = ["the curiosity reward"] * trainer.has_curiosity + ["the entropy bonus"] * (trainer.number("ent_coef") > 0)
+    remedy = (f"Lower {' or '.join(levers)}." if levers else "Raise the goal's reward.") + _never_arrived(evidence)
     return [rate.finding("aloofness", "warning", message, remedy, _MEASURES)]
+
+
+def _has_collided(evidence: Evidence) -> bool:
+    return bool((evidence.history.rows["collisions"] > 0).any())
+
+
+def _never_arrived(evidence: Evidence) -> str:
+    has_arrived = (evidence.history.rows["goals"] > 0).any()
+    return "" if has_arrived else " It has never reached a goal, so reward steps towards one."
 
 
 def _idles_by(evidence: Evidence, way: str) -> BehaviourRate | None:

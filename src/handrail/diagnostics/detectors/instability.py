@@ -31,7 +31,13 @@ def instability(evidence: Evidence) -> list[Finding]:
             f"it takes {_FEWEST_POINTS} logged values of entropy or value loss, as PPO and A2C have, "
             f"and there are {max(len(loss.steps), len(entropy.steps))}"
         )
-    found = _spike(loss, evidence.history), _collapse(entropy, evidence.history), _swings(entropy)
+    if evidence.progress.is_solved:  # Nothing is left to explore, and one rare failure is a spike.
+        return []
+    found = (
+        _spike(loss, evidence.history),
+        _collapse(entropy, evidence.history),
+        _swings(entropy, evidence.trainer.has_curiosity),
+    )
     return [finding for finding in found if finding]
 
 
@@ -86,7 +92,7 @@ def _reward_leapt(history: History, step: int) -> bool:
     return bool(after.mean() - just_before > max(abs(just_before - start), before.std()))
 
 
-def _swings(entropy: Curve) -> Finding | None:
+def _swings(entropy: Curve, has_curiosity: bool) -> Finding | None:
     if len(entropy.values) < _FEWEST_POINTS:
         return None
     # The second term is for a continuous policy, whose entropy may pass through zero.
@@ -98,7 +104,9 @@ def _swings(entropy: Curve) -> Finding | None:
     message = (
         f"Entropy has swung up and down {len(turns)} times in the later half of the run, by over {short_number(size)}."
     )
-    remedy = "Lower the learning rate or any curiosity reward, or gather more steps for each update."
+    remedy = (
+        f"Lower the learning rate{' or the curiosity reward' * has_curiosity}, or gather more steps for each update."
+    )
     return _finding(entropy, int(turns[0]), message, {"swings": len(turns)}, remedy, lasts=True)
 
 

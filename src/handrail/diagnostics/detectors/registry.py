@@ -8,11 +8,16 @@ import numpy as np
 import pydantic_core
 
 from handrail.core.errors import HandrailError, first_line, nearest
-from handrail.core.finding import Finding, Severity, rank
+from handrail.core.finding import Finding, Severity
 from handrail.core.text import listed
+from handrail.diagnostics.causes import in_order
+from handrail.diagnostics.detectors.actions import BAD_ACTIONS
 from handrail.diagnostics.detectors.collisions import RECKLESSNESS, SELF_TERMINATION
 from handrail.diagnostics.detectors.detector import Detector
 from handrail.diagnostics.detectors.divergence import DIVERGENCE
+from handrail.diagnostics.detectors.episodes import BAD_EPISODES
+from handrail.diagnostics.detectors.evaluation_gap import EVALUATION_GAP
+from handrail.diagnostics.detectors.failures import FREQUENT_FAILURES, is_still_bad
 from handrail.diagnostics.detectors.idling import (
     ALOOFNESS,
     CURIOSITY_DOMINANCE,
@@ -20,8 +25,12 @@ from handrail.diagnostics.detectors.idling import (
     TIMIDITY,
 )
 from handrail.diagnostics.detectors.instability import INSTABILITY
+from handrail.diagnostics.detectors.not_learning import NOT_LEARNING
+from handrail.diagnostics.detectors.observations import BAD_OBSERVATIONS
 from handrail.diagnostics.detectors.regression import REGRESSION
+from handrail.diagnostics.detectors.reward_hacking import REWARD_HACKING
 from handrail.diagnostics.detectors.unlearning import UNLEARNING
+from handrail.diagnostics.detectors.updates import BAD_UPDATES
 from handrail.diagnostics.evidence import SIGNALS, Evidence, Missing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -38,6 +47,14 @@ DETECTORS = (
     ALOOFNESS,
     CURIOSITY_DOMINANCE,
     INSTABILITY,
+    BAD_OBSERVATIONS,
+    BAD_ACTIONS,
+    BAD_UPDATES,
+    BAD_EPISODES,
+    NOT_LEARNING,
+    REWARD_HACKING,
+    EVALUATION_GAP,
+    FREQUENT_FAILURES,
 )
 BEHAVIOURS = ("recklessness", "self-termination", "timidity", "hesitation", "aloofness")
 
@@ -47,6 +64,8 @@ class Assessment:
     findings: list[Finding] = field(default_factory=list)
     checked: list[str] = field(default_factory=list)
     not_checked: dict[str, str] = field(default_factory=dict)
+    is_still_bad: bool = False
+    """With or without a finding, the agent fails too often or is well below its best."""
 
     @property
     def gaps(self) -> list[tuple[str, str]]:
@@ -67,7 +86,8 @@ def assess(evidence: Evidence, detectors: Sequence[Detector] = DETECTORS) -> Ass
             assessment.checked.append(kind)
         except Missing as missing:
             assessment.not_checked[kind] = f"{missing}."
-    assessment.findings.sort(key=lambda finding: -rank(finding.severity))
+    assessment.findings = in_order(assessment.findings, evidence)
+    assessment.is_still_bad = is_still_bad(evidence)
     return assessment
 
 

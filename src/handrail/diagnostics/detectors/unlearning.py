@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handrail.core.commands import Command
-from handrail.core.finding import Finding
+from handrail.core.finding import Finding, rank
 from handrail.core.text import short_number
 from handrail.diagnostics.detectors.detector import (
     Detector,
@@ -28,7 +28,8 @@ _MARGIN_BELOW = FALLEN_BELOW**0.5  # The same fall, in a measure that is not squ
 _LEAST_EPSILON = 0.01
 _RANK_DROP = 0.25
 _NOISE_MULTIPLE = 3.0
-_LEARNED_GOAL_SHARE = 0.1
+_BEST_MAY_MOVE, _SETTLED_WITHIN = 0.2, 0.1
+_LEARNED_GOAL_SHARE = 0.5
 
 
 def unlearning(evidence: Evidence) -> list[Finding]:
@@ -48,7 +49,7 @@ def unlearning(evidence: Evidence) -> list[Finding]:
     final_goals = evidence.run.episodes["goals"].tail(max(MIN_SETTLING_EPISODES, len(evidence.run.episodes) // 10))
     if final_goals.count() and (final_goals.drop_nulls() > 0).to_numpy().mean() < _LEARNED_GOAL_SHARE:
         raise Missing(
-            "the agent hardly ever reaches a goal, so its reward has not settled but stalled. Train for longer"
+            "the agent reaches a goal in under half of its episodes, so its reward has not settled but stalled. Train for longer"
         )
     since = values.steps >= settled_step
     if since.sum() < MIN_RETENTION_POINTS:
@@ -57,11 +58,28 @@ def unlearning(evidence: Evidence) -> list[Finding]:
             f"and there are {since.sum()}. Train for longer, or save more often"
         )
     groups = values.probes.groups().items()
-    findings = (_judge(label, members, values, since, reward.final) for label, members in groups)
-    return [finding for finding in findings if finding]
+    floor = " A floor under epsilon also helps." * (evidence.trainer.has_epsilon or not evidence.trainer.algorithm)
+    how = "agent.rehearsal=0.125" if evidence.run.source == "handrail" else "handrail.sb3.retain(model)"
+    advice = f"To stop it recurring, rehearse rare mistakes, as {how} does.{floor}"
+    findings = []
+    for label, members in groups:
+        spans = dict.fromkeys(map(tuple, (since, since & _since_values_settled(values.scores[:, members]))))
+        long_enough = (np.array(span) for span in spans if sum(span) >= MIN_RETENTION_POINTS)
+        found = filter(None, (_judge(label, members, values, span, reward.final, advice) for span in long_enough))
+        findings += sorted(found, key=lambda finding: -rank(finding.severity))[:1]
+    return findings
 
 
-def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndarray, reward: float) -> Finding | None:
+def _since_values_settled(scores: np.ndarray) -> np.ndarray:
+    """Reward can settle before the best action's value does, and an early peak would hide a later fall."""
+    best = scores.max(axis=2).mean(axis=1)
+    final = np.median(best[-3:])
+    return np.logical_and.accumulate((np.abs(best - final) <= _SETTLED_WITHIN * abs(final))[::-1])[::-1]
+
+
+def _judge(
+    label: str, members: np.ndarray, values: ProbedValues, since: np.ndarray, reward: float, advice: str
+) -> Finding | None:
     q_values = values.scores[since][:, members]
     curve = q_variance(q_values).mean(axis=1)
     kept = retention(curve)
@@ -86,6 +104,10 @@ def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndar
         facts["held_rank"] = float(np.median(ranks[kept.held_points]))
         facts["final_rank"] = float(np.median(ranks[kept.final_points]))
         is_real |= facts["final_rank"] < facts["held_rank"] - _RANK_DROP
+    # While values are still being learned the best action's moves too. In forgetting, only the harmful one's does.
+    best_moved = abs((final_q.max(axis=1) - held_q.max(axis=1)).mean())
+    harmful_rose = (final_q - held_q)[np.arange(len(harmful)), harmful].mean()
+    is_real &= best_moved < _BEST_MAY_MOVE * harmful_rose
     if values.probes.exact_q is not None:
         facts["true_criticality"] = float(q_variance(values.probes.exact_q[members]).mean())
         is_real = kept.final < FALLEN_BELOW * facts["true_criticality"]
@@ -95,15 +117,14 @@ def _judge(label: str, members: np.ndarray, values: ProbedValues, since: np.ndar
     began = int(steps[np.argmax(after_holding & (curve < FALLEN_BELOW * kept.held))])
     fall = f"Criticality of {label} fell to {kept.ratio:.0%} of the level it had held"
     if not is_real:
-        message = f"{fall}, but this looks like an overestimate being corrected, not like forgetting."
+        message = f"{fall}, but this looks like values still being learned or corrected, not like forgetting."
         return Finding("unlearning", "info", message, facts, "No action is needed.", began)
     return Finding(
         "unlearning",
         "critical" if kept.ratio < SEVERE_BELOW else "warning",
         f"{fall}, while reward stayed near {short_number(reward)}. The agent is forgetting which actions are harmful.",
         facts,
-        "To stop it recurring, rehearse rare mistakes: "
-        "handrail.sb3.retain(model), or agent.rehearsal=0.125 in our trainers. A floor under epsilon also helps.",
+        advice,
         began,
     )
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 
-from handrail.integrations.step_statistics import HUGE
+from handrail.io.runs.tags import HUGE
 
 
 def discard_step(model: Any, seen: dict[str, Any]) -> None:

@@ -61,6 +61,9 @@ def sb3_series(paths: Sequence[Path]) -> tuple[list[Series], list[str]]:
         facts = {
             "task": Task(discount=data["gamma"] if isinstance(data.get("gamma"), int | float) else None),
             "config": {key: value for key, value in data.items() if key[0] != "_" and not isinstance(value, dict)},
+            "hyperparameters": {
+                key: value for key, value in data.items() if key[0] != "_" and type(value) in (int, float, str)
+            },
             "seed": data.get("seed"),
         }
         last_episodes = {model.step: model.last_episode for model in models if model.last_episode}

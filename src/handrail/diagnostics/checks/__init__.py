@@ -1,0 +1,1 @@
+"""Test an environment before any training."""

@@ -1,0 +1,93 @@
+"""Frequent failures: a finished or settled agent still crashes too often, or misses its collision budget."""
+
+import polars as pl
+
+from handrail.core.finding import Finding
+from handrail.core.text import short_number
+from handrail.diagnostics.detectors.behaviour_rate import COLLIDED, COLLISIONS, NO_GOAL, why_too_soon
+from handrail.diagnostics.detectors.collisions import BUDGET, crash_flag
+from handrail.diagnostics.detectors.detector import Detector
+from handrail.diagnostics.evidence import Evidence, Missing
+from handrail.diagnostics.history import FEWEST_EPISODES
+from handrail.metrics import intervals
+
+KIND = "frequent-failures"
+USUAL_LIMIT = 0.1
+_EXPLORING_ABOVE, _RECOVERED = 0.2, 0.7
+_BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
+
+
+def failure_limit(evidence: Evidence) -> float:
+    return USUAL_LIMIT if (limit := evidence.run.task.max_failure_rate) is None else limit
+
+
+def is_still_bad(evidence: Evidence) -> bool:
+    progress, history = evidence.progress, evidence.history
+    if len(history.rows) < FEWEST_EPISODES:
+        return False
+    crashed = crash_flag(history.rows) if history.has("collisions") else None
+    crashes = crashed is not None and history.level(crashed) > 2 * failure_limit(evidence)
+    return bool(crashes or progress.is_poor or (progress.reward and progress.reward.kept < _RECOVERED))
+
+
+def frequent_failures(evidence: Evidence) -> list[Finding]:
+    history = evidence.history
+    if history.unit != "episodes" or len(history.rows) < 2 * FEWEST_EPISODES:
+        raise Missing(f"it takes {2 * FEWEST_EPISODES} single episodes, and there are {len(evidence.run.episodes)}")
+    if (budget := evidence.trainer.budget) is not None:  # That is the limit which its owner chose.
+        finding = _missed_budget(evidence, budget)
+    else:
+        finding = _too_many_crashes(evidence)
+    if finding is None:
+        return []
+    if evidence.run.status == "running":
+        is_improving = history.is_rising(~COLLIDED, 0) or history.is_rising(pl.col("reward"), 0)
+        if reason := why_too_soon(evidence.run) or (is_improving and "it is still improving"):
+            raise Missing(f"it fails often, but {reason}")
+    if (epsilon := history.level(pl.col("epsilon"))) > _EXPLORING_ABOVE:
+        raise Missing(f"it fails often, but epsilon is {epsilon:.2f}. Judge the greedy policy with handrail evaluate")
+    return [finding]
+
+
+def _too_many_crashes(evidence: Evidence) -> Finding | None:
+    history, limit, crashed = evidence.history, failure_limit(evidence), crash_flag(evidence.history.rows)
+    if crashed is None:
+        return None
+    flags, where = history.recent.select(crashed).to_series(), "training episodes, exploration included"
+    evaluations = evidence.run.evaluations.drop_nulls("collisions")
+    evaluations = evaluations.filter(pl.col("step") >= history.recent["step"][0])
+    if len(evaluations) >= FEWEST_EPISODES:
+        flags, where = evaluations.select(COLLIDED & NO_GOAL).to_series(), "evaluation episodes"
+    rate = intervals.proportion(flags.sum(), len(flags))
+    # A rate that is falling fast may be under the limit by now.
+    if rate.low <= limit or flags.tail(max(FEWEST_EPISODES, len(flags) // 3)).to_numpy().mean() <= limit:
+        return None
+    message = (
+        f"It crashed in {rate.estimate:.0%} of its last {len(flags):,} {where} (95% interval {rate.low:.0%} to "
+        f"{rate.high:.0%}). The limit is {100 * limit:.3g}%."
+    )
+    first = (
+        "Train for longer: the rate is still falling" if history.is_rising(~crashed, 0) else "Make a crash cost more"
+    )
+    advice = (
+        f"{first}. handrail evaluate measures the policy without exploration, and --max-failure-rate sets the limit."
+    )
+    facts = {"failure_rate": rate.estimate, "low": rate.low, "high": rate.high, "limit": limit}
+    return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Share that crash", crashed),))
+
+
+def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
+    history = evidence.history
+    rate = intervals.mean(history.recent["collisions"].fill_null(0).to_numpy())
+    if not rate.low > _BUDGET_SLACK * budget:
+        return None
+    message = (
+        f"The collision budget is missed: {rate} collisions an episode in the last {len(history.recent):,}, "
+        f"against a budget of {short_number(budget)}."
+    )
+    advice = "Raise budget_rate, or train for longer. If it is still missed, the budget is out of reach."
+    facts = {"collisions": rate.estimate, "low": rate.low, "high": rate.high, "budget": budget}
+    return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Collisions an episode", COLLISIONS),))
+
+
+FREQUENT_FAILURES = Detector(KIND, frequent_failures, ("collisions",), lambda _: [BUDGET])
