@@ -26,20 +26,20 @@ def audited(handrail_cli):
 
 def test_the_real_highway_run_matches_its_readme(shared_data, audited):
     folder = shared_data / "sb3-highway"
-    run = audited(folder, "--probes", folder / "probes.npy", "--fail-on", "warning")
+    run = audited(folder, "--probes", folder / "probes.npy", "--fail-on", "critical")
     published = [float(value) for value in re.findall(r"\d\.\d{5}", (folder / "README.md").read_text())]
     assert run["criticality"]["steps"] == list(range(5000, 50_001, 5000))
     assert run["criticality"]["mean"] == pytest.approx(published, abs=1e-5)
     assert re.search("last 2,500 steps.* 42% of", run["facts"][0])
-    assert run["findings"] == []
-    assert run["checked"] == ["unlearning", "divergence", "regression", "recklessness", "self-termination"]
+    assert [finding["kind"] for finding in run["findings"]] == ["frequent-failures"]
+    assert run["checked"][:5] == ["unlearning", "divergence", "regression", "recklessness", "self-termination"]
 
 
 def test_without_probes_it_says_what_it_could_not_check(shared_data, audited, refusal):
     folder = shared_data / "real-runs/highway-dqn-series"
     run = audited(folder)
     assert run["criticality"]["steps"] == [102400, 819200, 1638400, 2458752, 3277952]
-    assert (run["probes"], run["findings"]) == ("synthetic", [])
+    assert (run["probes"], [each["severity"] for each in run["findings"]]) == ("synthetic", ["info"])
     assert all("weak evidence" in line and "--probes" in line for line in run["not_checked"][:2])
     assert "nothing could be checked" in refusal("audit", folder, "--fail-on", "critical")
 

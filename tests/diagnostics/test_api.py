@@ -37,7 +37,7 @@ def audited(*runs):
         (
             run_of(CLIMB + 0.5 * (STEPS > 7500), collisions=(STEPS > 7500) * 1),
             7000,
-            ["recklessness"],
+            ["recklessness", "frequent-failures"],
             "a collision rate of 100%",
         ),
         (run_of(CLIMB, gaps=[5] * 5 + [4, 1, 1, 1, 1]), 5000, ["unlearning"], "4% of its criticality"),

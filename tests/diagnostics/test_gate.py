@@ -26,7 +26,7 @@ def test_only_a_falling_crash_rate_excuses_crashes(tmp_path, handrail_cli, crash
     crashed = np.random.default_rng(0).random(1000) < crash_rates
     columns = {"reward": np.linspace(-10, -5, 1000), "length": np.where(crashed, 10, 12), "crashed": crashed}
     pl.DataFrame(columns).write_csv(tmp_path / "a.csv")
-    exited, printed, _ = handrail_cli("audit", tmp_path, "--fail-on", "warning", "--json")
+    exited, printed, _ = handrail_cli("audit", tmp_path, "--fail-on", "warning", "--json", "--max-failure-rate", "100%")
     assert (exited, json.loads(printed)["runs"][0]["findings"][0]["kind"]) == (code, "recklessness")
 
 

@@ -52,7 +52,9 @@ class Audit:
         if any(rank(finding.severity) >= rank(severity) for each in self.runs for finding in each.findings):
             return True
         doubts = [f"{each.run.name}: {each.bad_end}" for each in self.runs if each.bad_end]
-        doubts += [f"nothing could be checked in {each.run.name}" for each in self.runs if not each.assessment.checked]
+        doubts += [
+            f"nothing could be checked in {each.run.name}" for each in self.runs if not each.assessment.has_verdict
+        ]
         if doubts := doubts + unreadable(self.runs):
             more = f"; and {len(doubts) - _NAMED_DOUBTS:,} more" if len(doubts) > _NAMED_DOUBTS else ""
             raise HandrailError(f"the gate cannot pass: {'; '.join(doubts[:_NAMED_DOUBTS])}{more}")

@@ -54,7 +54,8 @@ def _with_suspects_settled(findings: list[Finding], evidence: Evidence) -> list[
 
 
 def _may_be_harmless(finding: Finding) -> bool:
-    return finding.severity == "warning" and finding.kind != "bad-episodes"
+    """A deviation that explodes goes on to NaN, however well the agent does now."""
+    return finding.severity == "warning" and finding.kind != "bad-episodes" and "deviation" not in finding.evidence
 
 
 def _as_note(finding: Finding) -> Finding:

@@ -86,7 +86,7 @@ def overall(audits: Sequence[RunAudit]) -> tuple[Standing, str]:
     worst = next(each for each in ("critical", "warning", "unchecked", "clear") if each in standings)
     doubts = {
         "did not finish": sum(bool(audit.bad_end) for audit in audits),
-        "could not be checked at all": sum(not audit.assessment.checked for audit in audits),
+        "could not be checked at all": sum(not audit.assessment.has_verdict for audit in audits),
         "more could not be read": len(unreadable(audits)),
     }
     verdict = f"{sum(bool(audit.alarms) for audit in audits) or 'None'} of {len(audits)} runs raised a warning."

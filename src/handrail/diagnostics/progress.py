@@ -13,7 +13,7 @@ from handrail.metrics.curves import white_variance
 _SOLVED_RATE, _POOR_RATE = 0.9, 0.5
 _STANDARD_ERRORS = 3.5
 _STRETCHES, _FEWEST_IN_A_LEVEL = 10, 5
-_FEWEST_AT_THE_START = 3
+_FEWEST_AT_THE_START, _FEW, _DEVIATIONS_IN_A_STEP = 3, 50, 1.5
 # A gain matters if it is, for any of these pairs, that share of the start and that many times the noise.
 _REAL_GAINS, _REAL_RATE = ((0.3, 0), (0.15, 1.5), (0, 5)), 0.1
 _GOOD_RATE = 0.7
@@ -93,9 +93,12 @@ def climb(history: History, measure: pl.Expr, is_rate: bool = False) -> Climb | 
     best = 1 + int(levels[1:].argmax())
 
     # A quick learner leaves its start within the first tenth, so shorter beginnings are tried too.
-    counts = np.unique(np.geomspace(_FEWEST_AT_THE_START, ends[0], 12).round().astype(int))
+    are_means = not (history.unit == "episodes" and history.has("length"))  # Or they may be.
+    counts = np.unique(np.geomspace(1 if are_means else _FEWEST_AT_THE_START, ends[0], 12).round().astype(int))
     beginnings, noise = np.cumsum(values[: ends[0]])[counts - 1] / counts, white_variance(values) ** 0.5
-    early_noise = max(noise, white_variance(values[: ends[0]]) ** 0.5) if history.unit == "episodes" else noise
+    if len(values) < _FEW and are_means:  # There a climb or a collapse is most of what passes for noise.
+        noise = min(noise, _DEVIATIONS_IN_A_STEP * float(np.median(np.abs(np.diff(values)))))
+    early_noise = noise if are_means else max(noise, white_variance(values[: ends[0]]) ** 0.5)
     errors = np.sqrt(early_noise**2 / counts + noise**2 / (ends[best] - starts[best]))
     first = int((beginnings + _STANDARD_ERRORS * errors).argmin())
     start, gain = beginnings[first], levels[best] - beginnings[first]

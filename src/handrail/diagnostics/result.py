@@ -55,7 +55,7 @@ class RunAudit:
     def standing(self) -> Standing:
         if self.alarms:
             return max((finding.severity for finding in self.alarms), key=rank)
-        return "clear" if self.assessment.checked and not self.bad_end else "unchecked"
+        return "clear" if self.assessment.has_verdict and not self.bad_end else "unchecked"
 
     @property
     def bad_end(self) -> str | None:
@@ -72,7 +72,7 @@ class RunAudit:
 
     def _verdict_of_findings(self) -> str:
         noted = dict.fromkeys(finding.kind for finding in self.alarms or self.findings)
-        checked, unchecked = (listed(kinds, "or") for kinds in (self.assessment.checked, self.assessment.not_checked))
+        unchecked = listed(self.assessment.not_checked, "or")
         if self.alarms:
             symptoms = dict.fromkeys(finding.kind for finding in self.alarms if finding.cause)
             lead, *others = (kind for kind in noted if kind not in symptoms)
@@ -80,7 +80,7 @@ class RunAudit:
                 return f"Step in: this run shows {listed(noted, 'and')}."
             also = f" It also shows {listed(others, 'and')}." if others else ""
             return f"Step in: this run shows {lead}, and from that {listed(symptoms, 'and')}.{also}"
-        if not checked:
+        if not self.assessment.has_verdict:
             return "No verdict: there is not enough evidence to check this run."
         absent = listed((kind for kind in self.assessment.checked if kind not in noted), "or")
         sentences = [

@@ -44,7 +44,15 @@ class ProbeKeeper:
         self._recent[copy].clear()
 
     def probes(self) -> Probes:
-        visited = np.array(self._visited)
+        visited = np.array(_sound(self._visited) or self._visited)
         if given := self._given:
             return Probes(given.observations, given.labels, given.origin, visited=visited)
-        return as_probes(visited, self._before_collisions)
+        return as_probes(visited, _sound(self._before_collisions))
+
+
+def _sound(states: list[np.ndarray]) -> list[np.ndarray]:
+    """A state that has blown up would make every checkpoint look diverged."""
+    if not states or states[0].dtype.kind != "f":
+        return states
+    is_finite = np.isfinite(np.array(states)).reshape(len(states), -1).all(axis=1)
+    return [state for state, is_kept in zip(states, is_finite.tolist(), strict=True) if is_kept]

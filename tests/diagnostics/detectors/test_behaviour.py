@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import handrail
+from handrail.diagnostics.causes import SET_UP
 from handrail.diagnostics.detectors.registry import BEHAVIOURS, DETECTORS, assess
 from handrail.diagnostics.evidence import Evidence
 from handrail.io.runs import Plan, Run
@@ -61,7 +62,8 @@ def act(env, script, episodes):
 
 
 def warned(assessment):
-    return {finding.kind for finding in assessment.findings if finding.severity != "info"}
+    others = (*SET_UP, "not-learning", "frequent-failures")  # test_causes.py has these.
+    return {finding.kind for finding in assessment.findings if finding.severity != "info"} - set(others)
 
 
 def audited(path, **options):

@@ -50,7 +50,7 @@ def test_harmful_actions_that_catch_up_while_reward_holds_are_unlearning():
 )
 def test_a_healthy_course_raises_nothing(q_values):
     assessment = assessed(q_values)
-    assert (assessment.findings, assessment.checked) == ([], ["unlearning", "divergence", "regression"])
+    assert (assessment.findings, assessment.checked[:3]) == ([], ["unlearning", "divergence", "regression"])
 
 
 def test_an_overestimate_being_corrected_is_no_warning():

@@ -69,5 +69,5 @@ def test_a_watch_record_shows_what_its_trainer_saved_beside_it(tmp_path):
     write_events(tmp_path / "tb" / "DQN_1", [("train/loss", 100, 1.0), ("train/loss", 200, np.nan)])
     [audit] = handrail.audit(tmp_path).runs
     assert [each.step for each in audit.run.checkpoints] == [200, 400, 600, 800, 1000]
-    assert (len(audit.run.episodes), [each.kind for each in audit.alarms]) == (50, ["divergence"])
+    assert len(audit.run.episodes) == 50 and "divergence" in [each.kind for each in audit.alarms]
     assert handrail.load_policy(tmp_path).action_count == 2

@@ -170,4 +170,4 @@ def test_a_total_for_a_window_is_not_shown_as_a_mean_for_an_episode(shared_data)
 
 def test_seeds_of_a_table_without_reward_stay_apart(shared_data):
     audits = handrail.audit(shared_data / "other-trainers/td-mpc/mw-push.csv").runs
-    assert [(each.assessment.checked, each.notes) for each in audits] == [(["regression"], [])] * 3
+    assert [(each.assessment.checked, each.notes) for each in audits] == [(["regression", "not-learning"], [])] * 3

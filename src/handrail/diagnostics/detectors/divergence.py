@@ -38,8 +38,6 @@ def divergence(evidence: Evidence) -> list[Finding]:
         return [_traced(evidence, blow_up, broken)]
     if broken:
         return [broken]
-    if len(run.step_statistics) and not (probed and probed.are_q_values):
-        return []
     values = evidence.q_values()
     if values.are_weak:
         raise Missing(WEAK_PROBES)

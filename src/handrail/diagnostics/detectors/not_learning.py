@@ -15,7 +15,7 @@ KIND = "not-learning"
 FEWEST_STEPS = 3000
 # Nobody fine-tunes for this long without a gain, so a log that does not say how it began is then judged too.
 _LONG_RUN, _LATE_START = 500_000, 0.1
-_STEADY = 0.08
+_STEADY, _LOST_RATE = 0.08, 0.25
 _STALLED_SHARE, _STALLED_RATE = 0.25, 0.15
 
 
@@ -26,6 +26,12 @@ def not_learning(evidence: Evidence) -> list[Finding]:
         raise Missing("too few episodes have ended after the first wave. Train for longer")
     if progress.is_solved or progress.was_good or (progress.has_learned and not _has_stalled(evidence)):
         return []
+    if (
+        progress.goals
+        and progress.goals.start - progress.goals.final > _LOST_RATE
+        and not evidence.trainer.began_untrained
+    ):
+        return []  # It had something to lose, and that is a regression.
     if (lead := _lead_over_random(evidence)) and lead.low > 0 and not progress.is_poor:
         return []
     if is_fixed_policy(history) and not evidence.trainer.settings:

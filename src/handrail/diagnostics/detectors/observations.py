@@ -23,7 +23,7 @@ def bad_observations(evidence: Evidence) -> list[Finding]:
     if (blow_up := first_blow_up(evidence.run)) and blow_up.source == "observation":
         advice = "Find what gives that value, such as a division by zero or an unstable simulation, and bound it."
         facts = {"feature": blow_up.name}
-        return [Finding(KIND, "critical", f"{blow_up}, before anything else was.", facts, advice, blow_up.step)]
+        return [Finding(KIND, "critical", f"{blow_up}.", facts, advice, blow_up.step)]
     if windows.is_empty():
         raise Missing("the observations are not numbers")
     features = windows.group_by("name", maintain_order=True).agg(

@@ -10,7 +10,7 @@ import pydantic_core
 from handrail.core.errors import HandrailError, first_line, nearest
 from handrail.core.finding import Finding, Severity
 from handrail.core.text import listed
-from handrail.diagnostics.causes import in_order
+from handrail.diagnostics.causes import SET_UP, in_order
 from handrail.diagnostics.detectors.actions import BAD_ACTIONS
 from handrail.diagnostics.detectors.collisions import RECKLESSNESS, SELF_TERMINATION
 from handrail.diagnostics.detectors.detector import Detector
@@ -66,6 +66,11 @@ class Assessment:
     not_checked: dict[str, str] = field(default_factory=dict)
     is_still_bad: bool = False
     """With or without a finding, the agent fails too often or is well below its best."""
+
+    @property
+    def has_verdict(self) -> bool:
+        """A sound set-up says nothing of the agent."""
+        return any(kind not in SET_UP for kind in self.checked)
 
     @property
     def gaps(self) -> list[tuple[str, str]]:

@@ -11,13 +11,14 @@ from handrail.diagnostics.detectors.detector import NO_SHAPING, Detector
 from handrail.diagnostics.evidence import Evidence, Missing
 from handrail.diagnostics.history import FEWEST_EPISODES
 from handrail.diagnostics.progress import Climb, climb
+from handrail.metrics import proportion
 
 KIND = "reward-hacking"
 _PAID = pl.col("shaped_reward").fill_null(pl.col("reward"))
-_FEWEST_SUCCESSES, _LATEST_SUCCESSES = 2, 40
+_FEWEST_FAILURES, _LATEST_SUCCESSES = 5, 40
 _STANDARD_ERRORS = 3.0
 _FALLEN_BY, _FALLEN_TO, _SELDOM, _KEPT = 0.1, 0.6, 0.25, 0.7
-_MAIN_SHARE = 0.4
+_MAIN_SHARE, _SHARE_THAT_PAYS = 0.4, 0.25
 
 
 def reward_hacking(evidence: Evidence) -> list[Finding]:
@@ -38,7 +39,7 @@ def reward_hacking(evidence: Evidence) -> list[Finding]:
     message = f"Reward went from {short_number(paid.start)} to {short_number(paid.final)}, while success {success}."
     facts: dict[str, float | str] = {"final_reward": paid.final, "final_goal_rate": goals.final}
     if pay:
-        message += f" An episode that fails earns {short_number(pay[0])}, and one that succeeds {short_number(pay[1])}."
+        message += f" An episode that fails can earn {short_number(pay[0])}, and one that succeeds {short_number(pay[1])}."
         facts |= {"reward_for_failing": pay[0], "reward_for_succeeding": pay[1]}
     lingers = history.level(pl.when(NO_GOAL & ~COLLIDED).then(1).otherwise(0)) > 0.5 and paid.final > 0
     advice = "Make success pay more than any way of failing, and check the sign of each reward term."
@@ -68,16 +69,20 @@ def reward_hacking(evidence: Evidence) -> list[Finding]:
 def _failing_and_succeeding(rows: pl.DataFrame) -> tuple[float, float] | None:
     """The mean pay of each since the latest few successes, if failing clearly pays more."""
     successes = rows.filter(~NO_GOAL).tail(_LATEST_SUCCESSES)
-    if len(successes) < _FEWEST_SUCCESSES:
+    if successes.is_empty():
         return None
     failures = rows.filter(NO_GOAL, pl.col("step") >= successes["step"][0])
     failing, succeeding = (each.select(_PAID).to_series().drop_nulls().to_numpy() for each in (failures, successes))
-    if min(len(failing), len(succeeding)) < _FEWEST_SUCCESSES:
+    if len(failing) < _FEWEST_FAILURES or not len(succeeding):
         return None
-    spreads = failing.std(ddof=1), succeeding.std(ddof=1)
+    spreads = failing.std(ddof=1), succeeding.std()
     # A few successes may be alike by chance.
     error = np.hypot(spreads[0] / len(failing) ** 0.5, max(spreads) / len(succeeding) ** 0.5)
     is_clear = failing.mean() - succeeding.mean() > max(_STANDARD_ERRORS * error, 0.01 * abs(succeeding.mean()))
+    # Only some ways of failing may pay. By chance, a tenth would be above the successes' ninth decile.
+    if not is_clear and len(succeeding) >= FEWEST_EPISODES:
+        paying = failing[failing > np.percentile(succeeding, 90) + 0.01 * abs(succeeding.mean())]
+        is_clear, failing = proportion(len(paying), len(failing)).low > _SHARE_THAT_PAYS, paying
     return (float(failing.mean()), float(succeeding.mean())) if is_clear else None
 
 

@@ -49,7 +49,7 @@ def unlearning(evidence: Evidence) -> list[Finding]:
     final_goals = evidence.run.episodes["goals"].tail(max(MIN_SETTLING_EPISODES, len(evidence.run.episodes) // 10))
     if final_goals.count() and (final_goals.drop_nulls() > 0).to_numpy().mean() < _LEARNED_GOAL_SHARE:
         raise Missing(
-            "the agent reaches a goal in under half of its episodes, so its reward has not settled but stalled. Train for longer"
+            "it reaches a goal in under half of its episodes, so its reward has not settled. Train for longer"
         )
     since = values.steps >= settled_step
     if since.sum() < MIN_RETENTION_POINTS:

@@ -105,7 +105,7 @@ def _too_few(evidence: Evidence) -> Finding | None:
             f"The policy is updated from only {rollouts:.0f} rollouts, each of {number('n_steps'):,.0f} steps "
             f"in {number('n_envs'):,.0f} environments."
         )
-        return Suspect(KIND, "warning", message, {"rollouts": rollouts}, "Train for longer, or lower n_steps.", 0)
+        return Suspect(KIND, "warning", message, {"rollouts": int(rollouts)}, "Train for longer, or lower n_steps.", 0)
     return None
 
 
