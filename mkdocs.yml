@@ -11,6 +11,7 @@ nav:
   - quick-start.md
   - concepts.md
   - Guides:
+      - guides/check.md
       - guides/record.md
       - guides/audit.md
       - guides/dashboard.md

@@ -53,7 +53,11 @@ class Line(gymnasium.Env):
     def _observe(self, age):
         faults = self.faults
         second = faults["sensor"] if "sensor" in faults and age == faults["at"] else faults.get("offset", 0.5)
-        self.buffer[:] = (0, 0) if "blind" in faults else (self.side * (self.x + 1), self.clock / 20 if "clock" in faults else second)
+        self.buffer[:] = (
+            (0, 0)
+            if "blind" in faults
+            else (self.side * (self.x + 1), self.clock / 20 if "clock" in faults else second)
+        )
         return self.buffer if "one_array" in faults else self.buffer.copy()
 
 

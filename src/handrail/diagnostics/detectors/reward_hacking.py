@@ -39,7 +39,9 @@ def reward_hacking(evidence: Evidence) -> list[Finding]:
     message = f"Reward went from {short_number(paid.start)} to {short_number(paid.final)}, while success {success}."
     facts: dict[str, float | str] = {"final_reward": paid.final, "final_goal_rate": goals.final}
     if pay:
-        message += f" An episode that fails can earn {short_number(pay[0])}, and one that succeeds {short_number(pay[1])}."
+        message += (
+            f" An episode that fails can earn {short_number(pay[0])}, and one that succeeds {short_number(pay[1])}."
+        )
         facts |= {"reward_for_failing": pay[0], "reward_for_succeeding": pay[1]}
     lingers = history.level(pl.when(NO_GOAL & ~COLLIDED).then(1).otherwise(0)) > 0.5 and paid.final > 0
     advice = "Make success pay more than any way of failing, and check the sign of each reward term."
