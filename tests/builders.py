@@ -11,7 +11,6 @@ import pytest
 from handrail import load_run
 from handrail.control.supervision import supervisor
 from handrail.io.runs.live import Request, post_request
-from handrail.lab.training.config import resolve_config
 
 # Three strides across, so that a DQN learns it in a few thousand steps.
 TINY_MAZE = {
@@ -40,6 +39,8 @@ TINY_RUN = {
 
 
 def tiny_config(**changes):
+    from handrail.lab.training.config import resolve_config  # The slim install has no lab.
+
     return resolve_config(TINY_RUN, changes)
 
 

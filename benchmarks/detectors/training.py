@@ -49,7 +49,7 @@ def train_sb3(out: Path, task: str, seed: int, fault_name: str | None = None, st
     try:
         model.learn(steps, [scorer, callback])
     except ValueError as error:
-        callback._recorder.close("failed", error)  # As the end of the process would.
+        callback._recording.close("failed", error)  # As the end of the process would.
         return {"scores": [], "error": str(error).splitlines()[0][:100]}
     return {"scores": scorer.scores}
 

@@ -19,9 +19,11 @@ if TYPE_CHECKING:
     from handrail.evaluation.reliability.api import evaluate
     from handrail.evaluation.reliability.replay import Replay, replay
     from handrail.evaluation.reliability.result import Evaluation
+    from handrail.integrations.adapters import record
     from handrail.integrations.gymnasium.record_run import RecordRun
     from handrail.integrations.gymnasium.shape_reward import ShapeReward
     from handrail.integrations.highway_env.real import load_scenario
+    from handrail.integrations.recorder import Recorder
     from handrail.io.importers import find_runs, load_run
     from handrail.io.policies import Policy, load_policy
     from handrail.io.runs import Run
@@ -40,6 +42,7 @@ __all__ = [
     "Intervene",
     "Policy",
     "RecordRun",
+    "Recorder",
     "Replay",
     "Run",
     "ShapeReward",
@@ -55,6 +58,7 @@ __all__ = [
     "load_run",
     "load_scenario",
     "needs",
+    "record",
     "replay",
     "what_if",
 ]

@@ -18,6 +18,7 @@ from handrail.core.text import counted, short_number
 from handrail.diagnostics.comparison import comparison_table, group_runs, overall
 from handrail.diagnostics.effects import Effect
 from handrail.diagnostics.result import RunAudit
+from handrail.diagnostics.sweep import rank_groups
 
 if TYPE_CHECKING:
     from handrail.evaluation.summary import PlaySummary
@@ -75,15 +76,24 @@ def progress_bars(totals: Mapping[str, int]) -> Iterator[Callable[[str, float], 
 
 
 def print_audits(audits: Sequence[RunAudit]) -> None:
+    groups = group_runs(audits)
+    for ranking in rank_groups(groups):
+        new_console().print(ranking.decision, style="bold")
+        _print_table(*ranking.table(), title=ranking.title, title_justify="left")
+        indented((ranking.caption, "dim"))
+        new_console().print()
     for audit in audits:
         print_audit(audit, with_timeline=len(audits) == 1)
     if len(audits) > 1:
-        header, rows = comparison_table(group_runs(audits))
-        table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD)
-        for row in rows:
-            table.add_row(*row)
-        new_console().print(table)
+        _print_table(*comparison_table(groups))
         new_console().print(f"{overall(audits)[1]} Brackets are 95% intervals over seeds.", style="bold")
+
+
+def _print_table(header: Sequence[str], rows: Sequence[Sequence[str]], **options: Any) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, **options)
+    for row in rows:
+        table.add_row(*row)
+    new_console().print(table)
 
 
 def indented(*parts: Any, by: int = 2) -> None:
@@ -108,11 +118,7 @@ def print_section(section: "Section") -> None:
             indented((label, "bold"), line)
     console.print()
     for each in section.tables:
-        columns = (Column(name, overflow="fold") for name in each.header)
-        table = Table(*columns, box=box.SIMPLE_HEAD, title=each.title, title_justify="left")
-        for row in each.rows:
-            table.add_row(*row)
-        console.print(table)
+        _print_table(each.header, each.rows, title=each.title, title_justify="left")
         if each.caption:
             indented((each.caption, "dim"))
             console.print()

@@ -1,9 +1,11 @@
 """Typed settings: read from TOML, overridden by dotted keys, compared, and refused in plain words."""
 
 import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import is_dataclass
 from functools import wraps
 from inspect import signature
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast, get_args
 
@@ -175,3 +177,26 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = ""
         elif was != now:
             changes.append(f"{prefix}{key} was {was!r} and is now {now!r}")
     return changes
+
+
+MAX_SETTINGS, _MAX_DEPTH, _MAX_SETTING_LENGTH = 2000, 8, 200
+
+
+def flattened(settings: Any) -> dict[str, Any]:
+    """Someone else's nested settings, as plain values under dotted names. What is not plain is left out."""
+    return dict(islice(_plain_settings(settings, "", _MAX_DEPTH, count(MAX_SETTINGS * 10, -1)), MAX_SETTINGS))
+
+
+def _plain_settings(value: Any, name: str, depth: int, visits: Iterator[int]) -> Iterator[tuple[str, Any]]:
+    """`visits` counts down, since YAML's aliases can make a small file a huge tree."""
+    if isinstance(value, Mapping) or (hasattr(value, "__dict__") and (not name or is_dataclass(value))):
+        for key, inner in (value if isinstance(value, Mapping) else vars(value)).items():
+            if not depth or next(visits) <= 0:
+                return
+            if not str(key).startswith("_"):
+                yield from _plain_settings(inner, f"{name}.{key}" if name else str(key), depth - 1, visits)
+    elif isinstance(value, list | tuple):
+        if all(isinstance(each, int | float | str) for each in value):
+            yield name, str(list(value))[:_MAX_SETTING_LENGTH]
+    elif isinstance(plain := value.item() if getattr(value, "shape", None) == () else value, int | float | str):
+        yield name, plain[:_MAX_SETTING_LENGTH] if isinstance(plain, str) else plain

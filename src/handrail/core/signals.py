@@ -24,6 +24,10 @@ _TERM = re.compile(r"reward|penalt|bonus|(^|[_/.-])(rews?|r)[_/.-]|[_/.-]rews?$"
 _NO_TERM = re.compile(r"episod|total|cumul|mean|scaled|^(task_|true_|raw_|original_)?reward$", re.IGNORECASE)
 
 
+def counts_when_turned_on(key: str | None) -> bool:
+    return key in _LASTING_KEYS
+
+
 def reports_collision(info: Mapping[str, Any]) -> bool:
     values = (np.asarray(info[key]) for key in COLLISION_KEYS if key in info)
     return any(value.dtype.kind in "biuf" and value.sum() > 0 for value in values)
@@ -139,13 +143,15 @@ def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
 def copy_of(observations: Any, copy: int | slice) -> Any:
     if isinstance(observations, dict):
         return {key: copy_of(values, copy) for key, values in observations.items()}
-    return observations[copy]
+    if isinstance(observations, tuple):
+        return tuple(copy_of(values, copy) for values in observations)
+    return None if observations is None else observations[copy]
 
 
 def reward_terms(info: Any) -> Iterator[tuple[str, float]]:
     """The numbers in `info` whose keys mark them as parts of the reward, or that lie in a dict with such a key."""
     for key in info:
-        if _is_term(key):
+        if is_term(key):
             value = info[key]
             for name, each in value.items() if isinstance(value, Mapping) else ((key, value),):
                 if isinstance(each, float | Real | np.bool_) and not _is_total(name):
@@ -153,7 +159,7 @@ def reward_terms(info: Any) -> Iterator[tuple[str, float]]:
 
 
 @lru_cache(maxsize=4096)
-def _is_term(key: Any) -> bool:
+def is_term(key: Any) -> bool:
     return isinstance(key, str) and bool(_TERM.search(key))
 
 

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import polars as pl
 import pydantic_core
 
 from handrail.core.errors import HandrailError
 from handrail.core.finding import rank
 from handrail.core.plugins import load_plugin
+from handrail.diagnostics import frames
 from handrail.diagnostics.audit import audit_subjects
 from handrail.diagnostics.comparison import group_runs, unreadable
 from handrail.diagnostics.detectors.registry import choose_detectors
 from handrail.diagnostics.result import RunAudit
+from handrail.diagnostics.sweep import rank_groups
+from handrail.diagnostics.trackers import sender_for
 from handrail.io.policies.loading import Loader
 
 _NAMED_DOUBTS = 5
@@ -38,9 +42,41 @@ class Audit:
 
     def to_json(self) -> dict[str, Any]:
         """What `handrail audit --json` prints."""
-        groups = [group.to_json() for group in group_runs(self.runs)]
-        whole = {"runs": [each.to_json() for each in self.runs], "groups": groups, "unreadable": unreadable(self.runs)}
+        groups = group_runs(self.runs)
+        whole = {
+            "runs": [each.to_json() for each in self.runs],
+            "groups": [group.to_json() for group in groups],
+            "rankings": [ranking.to_json() for ranking in rank_groups(groups)],
+            "unreadable": unreadable(self.runs),
+        }
         return pydantic_core.from_json(pydantic_core.to_json(whole, inf_nan_mode="null"))
+
+    def runs_frame(self) -> pl.DataFrame:
+        """A row for each run: its group, verdict, final means, checkpoint to keep, and the settings that differ."""
+        return frames.runs_frame(group_runs(self.runs))
+
+    def groups_frame(self) -> pl.DataFrame:
+        """A row for each group of seeds, the best of each task first."""
+        return frames.groups_frame(group_runs(self.runs))
+
+    def findings_frame(self) -> pl.DataFrame:
+        """A row for each finding."""
+        return frames.findings_frame(self.runs)
+
+    def figures(self) -> dict[str, Any]:
+        """The report's figures by name, as Altair charts."""
+        return {figure.name: figure.chart() for figure in self._report().figures}
+
+    def log_to(self, tracker: Any) -> None:
+        """Send the verdicts and findings to a TensorBoard `SummaryWriter`, a W&B run or an MLflow run."""
+        if (send := sender_for(tracker)) is None:
+            raise HandrailError(f"a tracker is a SummaryWriter, a W&B run or an MLflow run, not {tracker!r:.60}")
+        for each in self.runs:
+            prefix = f"{each.run.name}/" * (len(self.runs) > 1)
+            send(f"{prefix}verdict", "info", each.verdict, each.run.last_step)
+            for finding in each.findings:
+                text = f"{finding.severity.upper()}: {finding.message} {finding.next_step}"
+                send(prefix + finding.kind, finding.severity, text, finding.step or each.run.last_step)
 
     def fails(self, severity: Literal["warning", "critical"] = "warning") -> bool:
         """Whether any finding is this severe or worse.
@@ -69,7 +105,8 @@ class Audit:
         self._report().export_figures(Path(folder))
 
     def __repr__(self) -> str:
-        return "\n".join(f"{each.run.name}: {each.verdict}" for each in self.runs)
+        decisions = [ranking.decision for ranking in rank_groups(group_runs(self.runs))]
+        return "\n".join([*decisions, *(f"{each.run.name}: {each.verdict}" for each in self.runs)])
 
     def _repr_html_(self) -> str:
         return self._report().notebook_html()

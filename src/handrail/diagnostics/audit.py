@@ -82,7 +82,7 @@ def audit_run(
 
 
 def _trials(run: Run, env: str | None, loader: Loader, notes: list[str]) -> Trials | None:
-    if not (env and run.checkpoints and run.has_logs):
+    if not (env and run.checkpoints):
         return None
     step, path = run.checkpoints[-1]
     try:
@@ -109,7 +109,10 @@ def _probe_inputs(run: Run) -> tuple[Any, ...]:
 def _conclude(evidence: Evidence, notes: list[str], detectors: Sequence[Detector]) -> RunAudit:
     notes = [
         *notes,
-        *(f"at step {each.step:,}, {each.by} stepped in. {each}" for each in applied(evidence.run.journal)),
+        *(
+            f"at step {each.step:,}, {each.by} stepped in. {each}{f' Why: {each.why}' * bool(each.why)}"
+            for each in applied(evidence.run.journal)
+        ),
     ]
     if broken := (~evidence.run.episodes["reward"].is_finite()).sum():
         notes = [*notes, f"rewards that are NaN or infinite ({broken:,} of them) are left out of every mean"]

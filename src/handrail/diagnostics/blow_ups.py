@@ -5,13 +5,12 @@ from typing import NamedTuple
 import polars as pl
 
 from handrail.io.runs import Run
+from handrail.io.runs.names import NO_REWARD_TERMS, REWARD_TERMS
 from handrail.io.runs.tags import HUGE, TIMES_THE_LARGEST
 
 # Within one step, each of these feeds the next.
 _SOURCES = {"action": "The policy's {}", "observation": "{}", "term": "The reward term {}", "reward": "The reward"}
 _TIMES_BEFORE_A_FAILURE, _SHORTLY_BEFORE = 30, 0.8
-_TERM_TAGS = r"(?i)^(episode[_ ]?reward|rewards?|reward[_ ]terms?|rew)\s*/\s*|^(episode|info|env)\s*/\s*rew(ard)?[_/]"
-_SUMMARY_TAGS = r"(?i)total|mean|instantaneous|/(step|iter|time|frame|max|min|std)$"
 
 
 class BlowUp(NamedTuple):
@@ -27,9 +26,9 @@ class BlowUp(NamedTuple):
 def logged_terms(run: Run) -> pl.DataFrame:
     """`step`, `name` and `value` of the reward terms that a trainer logged."""
     tags = run.scalars["tag"].unique()
-    terms = tags.filter(tags.str.contains(_TERM_TAGS) & ~tags.str.contains(_SUMMARY_TAGS))
+    terms = tags.filter(tags.str.contains(REWARD_TERMS) & ~tags.str.contains(NO_REWARD_TERMS))
     rows = run.scalars.filter(pl.col("tag").is_in(terms.implode()))
-    return rows.select("step", name=pl.col("tag").str.replace(_TERM_TAGS, ""), value="value")
+    return rows.select("step", name=pl.col("tag").str.replace(REWARD_TERMS, ""), value="value")
 
 
 def first_blow_up(run: Run, failed_at: int | None = None) -> BlowUp | None:

@@ -41,7 +41,10 @@ def _with_suspects_settled(findings: list[Finding], evidence: Evidence) -> list[
     if is_solved:
         certain = [_as_note(each) if each.kind in SET_UP and _may_be_harmless(each) else each for each in certain]
     alarms = [each for each in certain if each.severity != "info"]
-    is_harmed = any(each.kind in (*_SYMPTOMS, "evaluation-gap") for each in alarms)
+    harms = {each.kind for each in alarms} & {*_SYMPTOMS, "evaluation-gap"}
+    if evidence.progress.has_learned:  # Then these come of its task and its rewards, more likely than of its settings.
+        harms -= {"frequent-failures", "unlearning"}
+    is_harmed = bool(harms)
     is_harmed |= (
         evidence.run.status in (None, "finished")
         and evidence.progress.is_poor

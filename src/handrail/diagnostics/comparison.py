@@ -3,13 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from handrail.diagnostics.facts import recent
 from handrail.diagnostics.result import RunAudit, Standing
+from handrail.diagnostics.run_settings import seed_of, settings_of, task_of
 from handrail.metrics import Interval, intervals
 
 _REPEAT_MARKS = (
@@ -20,7 +21,7 @@ _REPEAT_MARKS = (
     r"(?<=[-_])s\d+(?=/|$)",
     r"(?:^|(?<=/))\d+(?=/|$)",
 )
-_NOT_SETTINGS = {"seed", "start_time", "num_timesteps", "tensorboard_log", "verbose", "exploration_rate", "device"}
+_FEW_SETTINGS = 1
 _LEVELS = {"reward": "Final reward", "goals": "Goals an episode", "collisions": "Collisions an episode"}
 
 
@@ -28,6 +29,8 @@ _LEVELS = {"reward": "Final reward", "goals": "Goals an episode", "collisions": 
 class Group:
     name: str
     audits: list[RunAudit]
+    task: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def level(self, signal: str) -> Interval:
         """Each run's mean over the last twentieth of its steps; then the mean over runs, with its interval."""
@@ -48,6 +51,8 @@ class Group:
         return {
             "name": self.name,
             "runs": [audit.run.name for audit in self.audits],
+            "task": self.task or None,
+            "settings": self.settings,
             "steps": self.steps,
             "runs_with_warnings": self.alarmed,
             **{signal: self.level(signal)._asdict() for signal in _LEVELS},
@@ -55,26 +60,43 @@ class Group:
 
 
 def group_runs(audits: Sequence[RunAudit]) -> list[Group]:
-    """Runs are seeds of one setting if their names differ only by a seed or a count, and no known setting differs."""
-    groups: dict[tuple[str, str], list[RunAudit]] = defaultdict(list)
+    """Runs are seeds of one setting if they recorded the same task and settings.
+
+    Names must agree too, but for a seed or a count, where little was recorded or two runs have the same seed.
+    """
+    alike: dict[str, list[RunAudit]] = defaultdict(list)
     for audit in audits:
-        run = audit.run
-        settings = sorted((key, repr(value)) for key, value in run.config.items() if key not in _NOT_SETTINGS)
-        groups[
-            re.sub("|".join(_REPEAT_MARKS), "*", run.name, flags=re.IGNORECASE), repr((run.source, settings))
-        ].append(audit)
-    names = [name for name, _ in groups]
+        alike[repr((audit.run.source, task_of(audit.run), sorted(settings_of(audit.run).items())))].append(audit)
+    groups: list[list[RunAudit]] = []
+    for members in alike.values():
+        seeds = [seed for audit in members if (seed := seed_of(audit.run)) is not None]
+        is_described = len(members[0].run.hyperparameters) > _FEW_SETTINGS or members[0].run.source == "handrail"
+        by_name: dict[str, list[RunAudit]] = defaultdict(list)
+        for audit in members:
+            by_name["" if is_described and len(set(seeds)) == len(seeds) else _pattern(audit)].append(audit)
+        groups += by_name.values()
+    names = [_name(members) for members in groups]
     return [
         Group(
-            members[0].run.name
-            if len(members) == 1
-            else name
-            if names.count(name) == 1
-            else f"{name} (as {members[0].run.name})",
+            name if names.count(name) == 1 else f"{name} (as {members[0].run.name})",
             members,
+            task_of(members[0].run),
+            settings_of(members[0].run),
         )
-        for (name, _), members in groups.items()
+        for name, members in zip(names, groups, strict=True)
     ]
+
+
+def _pattern(audit: RunAudit) -> str:
+    return re.sub("|".join(_REPEAT_MARKS), "*", audit.run.name, flags=re.IGNORECASE)
+
+
+def _name(members: Sequence[RunAudit]) -> str:
+    patterns = set(map(_pattern, members))
+    first = members[0].run.name
+    return (
+        first if len(members) == 1 else patterns.pop() if len(patterns) == 1 else f"{first} and {len(members) - 1} more"
+    )
 
 
 def unreadable(audits: Sequence[RunAudit]) -> list[str]:

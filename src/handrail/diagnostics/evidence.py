@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from handrail.diagnostics.facts import likely_rewards
 from handrail.diagnostics.history import History
 from handrail.diagnostics.progress import Progress
 from handrail.diagnostics.trainer import Trainer
 from handrail.diagnostics.trials import Trials
-from handrail.io.runs import Probes, Run
+from handrail.io.runs import Probes, Run, is_record
 from handrail.metrics.curves import MIN_SETTLING_EPISODES, Settling, settling
 
 SIGNALS = {
@@ -73,7 +74,14 @@ class Evidence:
 
     @cached_property
     def progress(self) -> Progress:
-        return Progress.of(self.run, self.history)
+        return Progress.of(self.run, self.history, self.with_goals)
+
+    @cached_property
+    def with_goals(self) -> History:
+        """The history, or the log's means where only those have a success rate, as beside a monitor file."""
+        if self.history.has("goals") or not {"goals", "reward"} <= self.run.logged.keys():
+            return self.history
+        return History.of(replace(self.run, episodes=self.run.episodes.clear()))
 
     def windows(self, source: str) -> pl.DataFrame:
         """The step statistics of observations, actions, reward terms or the reward."""
@@ -110,10 +118,10 @@ class Evidence:
     def reward_curve(self, at_least: int = 1) -> pl.DataFrame:
         curve = self.run.curve("reward")
         if curve.is_empty():
-            if self.run.status:  # Only a record of ours has one.
+            if is_record(self.run.path):
                 raise Missing("no episode has ended. Train for longer")
             advice = (
-                "Name their tag with --column reward=TAG"
+                likely_rewards(self.run.scalars) or "Name their tag with --column reward=TAG"
                 if len(self.run.scalars)
                 else "Put the run's monitor.csv or other log beside the checkpoints"
             )

@@ -1,15 +1,17 @@
 """What a run looked like at its end, in sentences that say what kind of log they rest on."""
 
+import shlex
+
 import numpy as np
 import polars as pl
 
-from handrail.core.text import counted, short_number
+from handrail.core.text import counted, listed, short_number
 from handrail.io.runs import Run
 from handrail.metrics import proportion
 from handrail.metrics.behaviour import gc_ratio
 
 _RECENT_SHARE = 0.05
-_LISTED_TAGS = 3
+_LISTED_TAGS, _LIKELY_TAGS = 3, 5
 
 
 def recent(run: Run, signal: str) -> tuple[int, pl.Series]:
@@ -86,11 +88,23 @@ def _of_evaluations(evaluations: pl.DataFrame) -> str:
     return f"The last evaluation, at step {last_step:,}, scored {short_number(last)}{earlier}."
 
 
+def likely_rewards(scalars: pl.DataFrame) -> str | None:
+    tags = scalars["tag"].unique(maintain_order=True)
+    likely = tags.filter(
+        tags.str.contains("(?i)rew|ret(urn)?(\\b|_|s)|score") & ~tags.str.contains("(?i)loss|std|min|max")
+    )
+    if likely.is_empty():
+        return None
+    flag = shlex.quote(f"reward={likely[0]}")
+    return f"It may be {listed(likely[:_LIKELY_TAGS], 'or')}: name it, as in --column {flag}"
+
+
 def _of_other_tags(scalars: pl.DataFrame) -> list[str]:
     value = pl.col("value")
+    advice = likely_rewards(scalars) or "If a tag holds it, name that with --column reward=TAG"
     ends = scalars.group_by("tag", maintain_order=True).agg(first=value.first(), last=value.last(), count=pl.len())
     return [
-        "No reward was recognised. If a tag holds it, name that with --column reward=TAG.",
+        f"No reward was recognised. {advice}.",
         *(
             f"{tag} went from {short_number(first)} to {short_number(last)}, over {count:,} values."
             for tag, first, last, count in ends.head(_LISTED_TAGS).iter_rows()

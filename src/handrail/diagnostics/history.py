@@ -127,14 +127,12 @@ def _windows(run: Run) -> pl.DataFrame:
 
 
 def value_loss_of(run: Run) -> Curve:
-    return _curve(
-        "Value loss", run.statistic("Losses/Value Loss", "train/value_loss", "losses/value_loss", "Info/value_loss")
-    )
+    return _curve("Value loss", run.named("value loss"))
 
 
 def entropy_of(run: Run) -> Curve:
-    rows = run.statistic("Policy/Entropy", "losses/entropy", "Info/entropy")
-    return _curve("Entropy", rows if len(rows) else run.statistic("train/entropy_loss").with_columns(-pl.col("value")))
+    rows = run.named("entropy")
+    return _curve("Entropy", rows if len(rows) else run.named("negative entropy").with_columns(-pl.col("value")))
 
 
 def evaluations_of(run: Run) -> pl.DataFrame:
@@ -143,17 +141,17 @@ def evaluations_of(run: Run) -> pl.DataFrame:
     if len(run.evaluations):
         each = run.evaluations.filter(reward.is_finite()).group_by("step", maintain_order=True)
         return each.agg(value=reward.mean(), episodes=pl.when(pl.len() > 1).then(pl.len()), deviation=reward.std())
-    stands_in = "reward" in run.logged and not run.is_episodic("reward") and run.logged["reward"].tag
-    logged = run.statistic(*(tag for tag in ("eval/mean_reward",) if tag != stands_in))
+    logged = run.named("evaluation reward")
+    logged = logged.clear() if logged.equals(run.curve("reward")) else logged  # It stands in for training's.
     return logged.with_columns(episodes=None, deviation=None)
 
 
 def kl_of(run: Run) -> Curve:
-    return _curve("KL divergence of an update", run.statistic("train/approx_kl", "losses/approx_kl"))
+    return _curve("KL divergence of an update", run.named("kl"))
 
 
 def deviation_of(run: Run) -> Curve:
-    return _curve("Standard deviation of actions", run.statistic("train/std", "Policy/mean_noise_std"))
+    return _curve("Standard deviation of actions", run.named("deviation"))
 
 
 def _curve(title: str, rows: pl.DataFrame) -> Curve:

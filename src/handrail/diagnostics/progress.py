@@ -47,9 +47,9 @@ class Progress:
     is_solved: bool
 
     @classmethod
-    def of(cls, run: Run, history: History) -> Self:
+    def of(cls, run: Run, history: History, with_goals: History) -> Self:
         reached, collided = (pl.col(name).clip(0, 1) for name in ("goals", "collisions"))
-        reward, goals, safety = climb(history, pl.col("reward")), climb(history, reached, True), None
+        reward, goals, safety = climb(history, pl.col("reward")), climb(with_goals, reached, True), None
         if history.unit == "episodes":
             safety = climb(history, 1 - collided, True)
         climbs = [reward, goals, safety]
@@ -96,13 +96,14 @@ def climb(history: History, measure: pl.Expr, is_rate: bool = False) -> Climb | 
     are_means = not (history.unit == "episodes" and history.has("length"))  # Or they may be.
     counts = np.unique(np.geomspace(1 if are_means else _FEWEST_AT_THE_START, ends[0], 12).round().astype(int))
     beginnings, noise = np.cumsum(values[: ends[0]])[counts - 1] / counts, white_variance(values) ** 0.5
+    doubt = _STANDARD_ERRORS
     if len(values) < _FEW and are_means:  # There a climb or a collapse is most of what passes for noise.
-        noise = min(noise, _DEVIATIONS_IN_A_STEP * float(np.median(np.abs(np.diff(values)))))
+        noise, doubt = min(noise, _DEVIATIONS_IN_A_STEP * float(np.median(np.abs(np.diff(values))))), doubt / 2
     early_noise = noise if are_means else max(noise, white_variance(values[: ends[0]]) ** 0.5)
     errors = np.sqrt(early_noise**2 / counts + noise**2 / (ends[best] - starts[best]))
-    first = int((beginnings + _STANDARD_ERRORS * errors).argmin())
+    first = int((beginnings + doubt * errors).argmin())
     start, gain = beginnings[first], levels[best] - beginnings[first]
     matters = any(gain > max(share * abs(start), deviations * noise) for share, deviations in _REAL_GAINS)
     matters = gain > _REAL_RATE if is_rate else matters
-    is_real = gain > max(_STANDARD_ERRORS * errors[first], 1e-6 * abs(start)) and matters
+    is_real = gain > max(doubt * errors[first], 1e-6 * abs(start)) and matters
     return Climb(float(start if is_real else levels[0]), float(levels[best]), float(levels[-1]), noise, bool(is_real))

@@ -20,6 +20,12 @@ _OUR_NAMES = {
 # A saved model and a log do not name their algorithm. The first that fits is it.
 _BY_SETTING = {"exploration_fraction": "DQN", "n_epochs": "PPO", "policy_delay": "TD3", "target_entropy": "SAC"}
 _BY_TAG = {"rollout/exploration_rate": "DQN", "train/approx_kl": "PPO", "train/ent_coef": "SAC"}
+# Other trainers' names for the settings that mean the same everywhere.
+_ALIASES = {
+    "learning_rate": ("learning_rate", "lr", "pi_lr", "actor_lr"),
+    "gamma": ("gamma", "discount", "discount_factor"),
+    "ent_coef": ("entropy_coef", "entropy_coeff", "entropy_loss_scale"),
+}
 _RANDOM_EPSILON = 0.5
 
 
@@ -39,8 +45,14 @@ class Trainer:
             agent, shaping = run.config.get("agent", {}), run.config.get("intervention") or {}
             settings = {name: agent[key] for key, name in _OUR_NAMES.items() if key in agent}
             settings["algorithm"] = str(agent.get("name", "")).upper()
+        for name, aliases in _ALIASES.items():
+            named = [
+                key for key in settings if key.rpartition(".")[2] in aliases and isinstance(settings[key], int | float)
+            ]
+            if named:
+                settings.setdefault(name, settings[min(named, key=len)])
         tags = set(run.scalars["tag"].unique())
-        guesses = [name for key, name in _BY_SETTING.items() if key in settings]
+        guesses = [name for key, name in _BY_SETTING.items() if key in settings and run.source == "stable-baselines3"]
         guesses += [name for tag, name in _BY_TAG.items() if tag in tags]
         if guesses:
             settings.setdefault("algorithm", guesses[0])

@@ -54,6 +54,11 @@ def environment_named(name: str) -> gymnasium.Env[Any, Any]:
     return make_environment(name, renders=True)
 
 
+def environment_id(env: Any) -> str | None:
+    inner = env.unwrapped.envs[0] if isinstance(env.unwrapped, SyncVectorEnv) else env
+    return spec.id if (spec := inner.unwrapped.spec) else None
+
+
 def reward_threshold(env: Any) -> float | None:
     """The reward at which its makers count it as solved, unless its settings or rewards were changed."""
     inner = env.unwrapped.envs[0] if isinstance(env.unwrapped, SyncVectorEnv) else env

@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from handrail.core.signals import Count, Signal, SignalSource
+from handrail.integrations.arrays import to_host
 from handrail.metrics.behaviour import coverage, episode_behaviour, turns
 
 _UNBOUNDED = 1e6  # Some spaces write infinity as the largest float.
@@ -89,6 +90,8 @@ class EpisodeTracker:
         with np.errstate(all="ignore"):  # An environment that has blown up is for the audit to report.
             behaviour = episode_behaviour(places, _table(episode.actions))
             behaviour["coverage"] = bounds.covered_by(places)
+        if not (places.size and len(episode.actions[0])):  # The trainer gave no observations, or no actions.
+            behaviour = dict.fromkeys(behaviour)  # type: ignore[arg-type]
         bonus, notes = episode.curiosity_reward or 0.0, intervention_notes(info)
         return {
             "reward": episode.reward - bonus,
@@ -136,7 +139,7 @@ def _numbers(value: Any) -> np.ndarray:
     if isinstance(value, Mapping | tuple):
         parts = value.values() if isinstance(value, Mapping) else value
         return np.concatenate([np.zeros(0), *map(_numbers, parts)])
-    flat = np.asarray(value.cpu() if hasattr(value, "cpu") else value).ravel()
+    flat = to_host(value).ravel()
     if flat.dtype.kind not in "biuf":
         return np.zeros(0)
     # An odd stride, so that it does not keep to one column or colour of an image.

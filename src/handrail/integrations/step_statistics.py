@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from handrail.core.signals import reward_terms
+from handrail.integrations.arrays import to_host
 from handrail.io.runs import RunWriter
 from handrail.io.runs.tags import HUGE, TIMES_THE_LARGEST
 
@@ -179,7 +180,14 @@ class StepStatistics:
                 inner = whole[key] if isinstance(whole, spaces.Dict | spaces.Tuple) else None
                 self.see_batch(step, source, part, f"{name or source}[{key!r}]", inner)
         elif batch is not None:
-            self.see_batch(step, source, np.asarray(batch.cpu() if hasattr(batch, "cpu") else batch), name, space)
+            self.see_batch(step, source, to_host(batch), name, space)
+
+    def see_part(self, step: int, source: str, name: str, batch: np.ndarray) -> None:
+        """One array under its full name, as `see_batch` would have named it."""
+        if (source, name) not in self._moments:
+            self._moments[source, name] = Moments(source, name, self._spaces.get(name))
+        if self._moments[source, name].add(step, batch):
+            self._blown_up.add(source)
 
     @property
     def is_due(self) -> bool:
@@ -215,8 +223,10 @@ def as_batch(single: Any) -> Any:
     """One observation or action, as a batch of one."""
     if type(single) is np.ndarray:
         return single[None]
+    if single is None:
+        return None
     if isinstance(single, Mapping):
         return {key: as_batch(part) for key, part in single.items()}
     if isinstance(single, tuple):
         return tuple(map(as_batch, single))
-    return np.asarray(single.cpu() if hasattr(single, "cpu") else single)[None]
+    return to_host(single)[None]

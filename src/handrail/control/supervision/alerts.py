@@ -18,9 +18,11 @@ from handrail.core.finding import Finding, Severity, rank
 from handrail.core.user_code import import_named
 from handrail.diagnostics.causes import SET_UP
 from handrail.diagnostics.detectors.registry import Assessment
+from handrail.diagnostics.trackers import sender_for
 from handrail.io.runs.journal import Alarm, Answer, Entry
 
-Listener = str | Callable[[dict[str, Any]], Any] | None
+Listener = Any
+"""A function of one dict, a webhook's address, an experiment tracker, or None."""
 
 _WEBHOOK_SECONDS, _LAST_WAIT_SECONDS = 10, 3
 _TRIES, _LONGEST_RETRY_SECONDS = 5, 60
@@ -86,8 +88,14 @@ def _as_function(listener: Listener) -> Callable[[dict[str, Any]], Any] | None:
         if "/" in listener or ":" not in listener:
             raise HandrailError("notify takes a function, or a webhook's address that begins with https:// or http://")
         listener = import_named(listener)
+    elif send := sender_for(listener):
+        return lambda told: send(
+            told.get("kind", "interventions"), told.get("severity", "info"), told["text"], told["step"]
+        )
     if not (listener is None or callable(listener)):
-        raise HandrailError(f"notify takes a function or a webhook's address, not a {type(listener).__name__}")
+        raise HandrailError(
+            f"notify takes a function, a webhook's address or a tracker, not a {type(listener).__name__}"
+        )
     return listener
 
 

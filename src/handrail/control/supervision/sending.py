@@ -37,14 +37,14 @@ def why_unreachable(record: Path) -> str | None:
     if not record.exists():
         return f"{record} does not exist"
     if not is_record(record):
-        return f"{record} is not a Handrail record: only our trainers and runs with HandrailCallback take commands"
+        return f"{record} is not a Handrail record: only our trainers, the callback and Recorder take commands"
     header = read_header(record)
     if header.status != "running":
         return f"there is no live run to take it: this one {_ENDINGS[header.status]}"
     if not has_writer(record):
         return "there is no live run to take it: this one's process has died"
     if header.source == "gymnasium":
-        return "handrail.RecordRun records this run, and has no hold on its learner: use HandrailCallback"
+        return "handrail.RecordRun records this run, and has no hold on its learner: use HandrailCallback or Recorder"
     return None if read_controls(record) else "the run is not taking commands yet: try again in a moment"
 
 

@@ -114,7 +114,7 @@ class Supervisor:
         `is_urgent` asks for a check now: a value has blown up, and the learner has yet to use it.
         """
         if is_urgent:
-            self._check()
+            self._check(is_urgent=True)
         while self._script and self._script[0].step == self._learner.step:
             answer = self._script.pop(0)
             self._carry_out(Request(orders=answer.orders, by="replay", why=answer.why), answer.changes)
@@ -149,9 +149,18 @@ class Supervisor:
             time.sleep(_POLL_SECONDS)
             self._take_requests()
 
-    def _check(self) -> None:
+    def halt(self, why: str) -> None:
+        """Stop, where a rule could not keep a value that blew up from the learner."""
+        self._consider(Request(orders="stop", by="Handrail", why=why), None)
+        self._commit()
+
+    def _check(self, is_urgent: bool = False) -> None:
+        entries = len(self._journal)
         if self._follow_rules(self._announce(self._assess())):
             self._commit()
+            answers = [each for each in self._journal[entries:] if isinstance(each, Answer)]
+            if is_urgent and all(each.refusal for each in answers):
+                self.halt("A value has blown up, and no rule could act.")
 
     def _follow_rules(self, findings: list[Finding]) -> bool:
         """Whether any answered. Each acts once at a time, or one remedy might undo another."""

@@ -13,7 +13,7 @@ from handrail.diagnostics.checks.playing import Episode, Tester
 from handrail.diagnostics.detectors.actions import KIND, RESCALE
 from handrail.diagnostics.evidence import Missing
 
-_TRIES, _FEWEST_TRIES, _STEPS = 24, 8, 4
+_TRIES, _FEWEST_TRIES, _STEPS = 200, 8, 4  # An action may matter only in a few states.
 _MOST_ACTIONS, _WIDEST = 32, 5
 
 
@@ -64,6 +64,7 @@ def check_effects(tester: Tester) -> Iterator[Finding]:
         yield Finding(KIND, "info", message, {"actions": list(alike)}, advice)
     else:
         message = f"{listed(list(alike)[:5], 'and')} did nothing: {since} at either end of the range."
+        advice += " If it matters only in states that random play does not reach, this is no fault."
         yield Finding(KIND, "warning", message, {"actions": list(alike)}, advice)
 
 

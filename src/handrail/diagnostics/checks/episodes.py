@@ -13,7 +13,7 @@ from handrail.diagnostics.detectors.episodes import KIND, TRUNCATE
 from handrail.diagnostics.evidence import Missing
 
 _FEWEST_AT_THE_LIMIT, _SHORTEST_LIMIT = 3, 5
-_STEPS_TO_TELL = 30
+_STEPS_TO_TELL, _REPEATS = 30, 5
 
 
 def check_repeats(tester: Tester, first: Episode, fresh: Callable[[], Tester] | None) -> Iterator[Finding]:
@@ -22,7 +22,14 @@ def check_repeats(tester: Tester, first: Episode, fresh: Callable[[], Tester] | 
     def again(player: Tester, steps: int | None = None) -> Episode:
         return player.play(first.seed, islice(first.actions, steps))
 
-    if (step := first.first_difference(second := again(tester))) is None:
+    # What the episode before left behind may by chance be harmless, so several come first in turn.
+    for seed in range(1, _REPEATS + 1):
+        if (step := first.first_difference(second := again(tester))) is not None:
+            break
+        if not tester.has_time:
+            return
+        tester.play(seed, islice(tester.random_actions(seed), len(first)))
+    if step is None:
         return
     how = "began differently" if step == 0 else f"differed from step {step}"
     if len(second) != len(first) and second.has_ended and first.has_ended:

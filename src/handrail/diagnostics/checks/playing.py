@@ -87,7 +87,9 @@ class Tester:
             actions = range(space.start, space.start + min(space.n, _MOST_HELD_ACTIONS))
             return {f"always taking action {action}": repeat(action) for action in actions}
         if isinstance(space, spaces.Box):
-            return {"keeping still": repeat(np.zeros(space.shape).clip(space.low, space.high).astype(space.dtype))}
+            held = {"keeping still": np.zeros(space.shape).clip(space.low, space.high)}
+            held |= {"holding the lowest action": space.low, "holding the highest action": space.high}
+            return {way: repeat(each.astype(space.dtype)) for way, each in held.items() if np.isfinite(each).all()}
         return {"repeating one action": repeat(next(self.random_actions(0)))}
 
     def play(self, seed: int, actions: Iterable[Any], way: str = "", is_timed: bool = True) -> Episode:

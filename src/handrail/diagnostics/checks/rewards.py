@@ -27,8 +27,9 @@ def check_rewards(tester: Tester, episodes: Sequence[Episode], can_replay: bool)
     ended = [each for each in episodes if each.has_ended]
     if len(ended) < _FEWEST_EPISODES:
         raise Missing("too few episodes ended to compare what they pay")
-    successes = [each for each in ended if _succeeded(each)]
-    found = _idling_pays(ended, successes) or (can_replay and _hovering_pays(tester, successes))
+    # The quickest first: where steps pay, a slow success earns as much as a failure.
+    successes = sorted(filter(_succeeded, ended), key=len)
+    found = _idling_pays(ended, successes) or (can_replay and _hovering_pays(tester, successes, max(map(len, ended))))
     if found := found or _dying_pays(ended, successes):
         yield found
 
@@ -48,16 +49,23 @@ def _succeeded(episode: Episode) -> bool:
     return episode.terminated and not episode.failure and len(episode) > 1 and episode.rewards[-1] > _BONUS * usual
 
 
+def _ran_out_of_time(episode: Episode, longest: int) -> bool:
+    """An environment may end its episodes at the limit with a termination."""
+    is_at_the_limit = episode.truncated or (episode.terminated and len(episode) >= longest)
+    return is_at_the_limit and not (episode.failure or _succeeded(episode))
+
+
 def _mean(episodes: Sequence[Episode]) -> float:
     return float(np.mean([each.total for each in episodes]))
 
 
 def _idling_pays(episodes: Sequence[Episode], successes: Sequence[Episode]) -> Finding | None:
-    """Holding one action until time runs out earns more than nearly every success."""
+    """Holding one action until time runs out earns more than the quickest successes."""
     if len(successes) < 2:
         return None
-    bar = np.percentile([each.total for each in successes], 90)
-    idle = [each for each in episodes if each.way != RANDOM and not (each.terminated or each.success)]
+    successes, longest = successes[: max(2, len(successes) // 4)], max(map(len, episodes))
+    bar = max(each.total for each in successes)
+    idle = [each for each in episodes if each.way != RANDOM and _ran_out_of_time(each, longest)]
     for way in dict.fromkeys(each.way for each in idle):
         alike = [each for each in idle if each.way == way]
         if _mean(alike) > bar + 0.01 * abs(bar) and _mean(alike) >= 0:
@@ -66,14 +74,14 @@ def _idling_pays(episodes: Sequence[Episode], successes: Sequence[Episode]) -> F
     return None
 
 
-def _hovering_pays(tester: Tester, successes: Sequence[Episode]) -> Finding | None:
+def _hovering_pays(tester: Tester, successes: Sequence[Episode], longest: int) -> Finding | None:
     """Repeat a success to just before its end, and then try to stay there."""
     better, tried = [], []
     for success in [each for each in successes if each.terminated and len(each) > 1][:_SUCCESSES_TRIED]:
         ways = tester.held_actions().values()
         stays = [tester.play(success.seed, chain(success.actions[:-1], way)) for way in ways if tester.has_time]
         tried.append(success)
-        stays = [each for each in stays if each.truncated and not (each.terminated or each.success)]
+        stays = [each for each in stays if len(each) > len(success) and _ran_out_of_time(each, longest)]
         best = max(stays, key=lambda each: each.total, default=None)
         if best is not None and best.total > success.total + 0.05 * abs(success.total):
             better.append((best, success))
@@ -93,6 +101,8 @@ def _failing_pays(message: str, failures: Sequence[Episode], successes: Sequence
     if gains and gains[term := max(gains, key=gains.__getitem__)] > 0:
         message, facts["term"] = f"{message} The term {term} pays for that.", term
     advice = "Pay for progress instead of for being there, or pay more for success than the rest of an episode earns."
+    if all(each.rewards[-1] < min(0, *each.rewards[:-1], 0) for each in successes):
+        advice = "Success is punished: check the sign of its reward."
     return Finding(KIND, "warning", message, facts, advice)
 
 

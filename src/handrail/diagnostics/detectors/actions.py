@@ -21,7 +21,7 @@ _FEWEST_STEPS = 400
 
 def bad_actions(evidence: Evidence) -> list[Finding]:
     noise = [_exploding_deviation(evidence), _endless_exploration(evidence)]
-    if evidence.run.step_statistics.is_empty() and (any(noise) or len(deviation_of(evidence.run).steps)):
+    if evidence.run.step_statistics.is_empty() and any(noise):
         return first_of(*noise)
     windows = evidence.windows("action")
     if windows.is_empty() or windows.filter(name=windows["name"][0])["count"].sum() < _FEWEST_STEPS:

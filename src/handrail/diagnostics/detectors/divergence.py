@@ -14,6 +14,7 @@ from handrail.diagnostics.detectors.detector import (
 )
 from handrail.diagnostics.evidence import Evidence, Missing
 from handrail.io.runs import Run
+from handrail.io.runs.tags import WEIGHT_CHANGE
 
 # Healthy Q-learning overestimates, and a limit inferred from episode totals is rough.
 TOLERATED_EXCESS = 3.0
@@ -32,6 +33,9 @@ _FEWEST_BROKEN_MEANS = 3
 def divergence(evidence: Evidence) -> list[Finding]:
     run, probed, remedy = evidence.run, evidence.values, _remedy(evidence)
     broken = _broken_loss(run.scalars, remedy) or _broken_reward(run) or _died_of_nan(run, remedy)
+    moved = run.scalars.filter(tag=WEIGHT_CHANGE)
+    if not (is_finite := moved["value"].is_finite()).all():
+        broken = _not_finite("weights", moved["step"].to_numpy(), ~is_finite.to_numpy(), remedy)
     if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
         broken = _not_finite("weights", probed.steps, ~probed.finite_weights, remedy)
     if blow_up := first_blow_up(run, broken and broken.step):

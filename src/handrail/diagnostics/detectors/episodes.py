@@ -22,6 +22,8 @@ def bad_episodes(evidence: Evidence) -> list[Finding]:
     if endless := _never_end(evidence):
         return [endless]
     episodes = evidence.run.episodes.drop_nulls("length")
+    if episodes.is_empty() and len(evidence.run.step_statistics):
+        raise Missing("no episode has ended. If one should have by now, run handrail check on the environment")
     if len(episodes) < FEWEST_EPISODES:
         raise Missing(f"it takes the lengths of {FEWEST_EPISODES} episodes, and there are {len(episodes)}")
     return first_of(_last_one_step(episodes), _limit_as_termination(episodes))
@@ -29,7 +31,7 @@ def bad_episodes(evidence: Evidence) -> list[Finding]:
 
 def _never_end(evidence: Evidence) -> Finding | None:
     run = evidence.run
-    if run.status is None or run.source == "handrail":
+    if run.step_statistics.is_empty():
         return None
     steps = max(run.last_step, run.step_statistics["step"].to_numpy().max(initial=0))
     ended_at = run.episodes["step"][-1] if len(run.episodes) else 0

@@ -21,7 +21,8 @@ _SAMPLE = "Sample actions in use too (deterministic=False), or lower the entropy
 def evaluation_gap(evidence: Evidence) -> list[Finding]:
     evaluations, trials = evaluations_of(evidence.run), evidence.trials
     has_both = len(evaluations) > 0 and evidence.progress.reward is not None
-    if not (has_both or (trials and trials.greedy is not None)):
+    has_rival = trials and (trials.sampled is not None or evidence.progress.reward)
+    if not (has_both or (trials and trials.greedy is not None and has_rival)):
         raise Missing("it takes both training and evaluation rewards. Log evaluations, or pass --env to run some")
     found = first_of(
         _greedy_fails(evidence), _in_the_logs(evidence, evaluations) if has_both else None, _on_loading(evidence)
@@ -102,7 +103,9 @@ def _advice(evidence: Evidence, may_be_greedy: bool = True) -> str:
     trainer = evidence.trainer
     advice = "Check that evaluation has training's wrappers, settings and time limit"
     if trainer.settings.get("normalize_observations", not evidence.run.status):
-        advice += ", and any normalisation statistics" if not trainer.settings else ", and its VecNormalize statistics"
+        advice += (
+            ", and any normalisation statistics" if not evidence.run.status else ", and its VecNormalize statistics"
+        )
     if not may_be_greedy:
         return f"{advice}."
     if trainer.has_epsilon:

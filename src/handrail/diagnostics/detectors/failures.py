@@ -9,11 +9,14 @@ from handrail.diagnostics.detectors.collisions import BUDGET, crash_flag
 from handrail.diagnostics.detectors.detector import Detector
 from handrail.diagnostics.evidence import Evidence, Missing
 from handrail.diagnostics.history import FEWEST_EPISODES
+from handrail.io.runs import Run
+from handrail.io.runs.names import TERMINATIONS
 from handrail.metrics import intervals
 
 KIND = "frequent-failures"
 USUAL_LIMIT = 0.1
 _EXPLORING_ABOVE, _RECOVERED = 0.2, 0.7
+_NO_CRASH, _FEWEST_WINDOWS = r"(?i)time_?out|time_limit|success|goal|reach|complete|out_of_bounds|motion_end", 3
 _BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
 
 
@@ -32,6 +35,11 @@ def is_still_bad(evidence: Evidence) -> bool:
 
 def frequent_failures(evidence: Evidence) -> list[Finding]:
     history = evidence.history
+    if not (history.has("collisions") and history.unit == "episodes") and len(
+        reasons := _termination_reasons(evidence.run)
+    ):
+        return _by_reason(evidence, reasons)
+    evidence.require(["collisions"])
     if history.unit != "episodes" or len(history.rows) < 2 * FEWEST_EPISODES:
         raise Missing(f"it takes {2 * FEWEST_EPISODES} single episodes, and there are {len(evidence.run.episodes)}")
     if (budget := evidence.trainer.budget) is not None:  # That is the limit which its owner chose.
@@ -76,6 +84,32 @@ def _too_many_crashes(evidence: Evidence) -> Finding | None:
     return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Share that crash", crashed),))
 
 
+def _termination_reasons(run: Run) -> pl.DataFrame:
+    """`step`, `reason` and `value`, as Isaac Lab logs them: each reason's count, or its share."""
+    rows = run.scalars.filter(pl.col("tag").str.contains(TERMINATIONS), pl.col("value").is_finite())
+    return rows.select("step", "value", reason=pl.col("tag").str.replace(TERMINATIONS, ""))
+
+
+def _by_reason(evidence: Evidence, reasons: pl.DataFrame) -> list[Finding]:
+    step, value, is_crash = pl.col("step"), pl.col("value"), ~pl.col("reason").str.contains(_NO_CRASH)
+    recent = reasons.filter(step >= step.max() - (step.max() - step.min()) / 10)
+    shares = recent.group_by("step").agg(share=value.filter(is_crash).sum() / value.sum())["share"].drop_nans()
+    if len(shares) < _FEWEST_WINDOWS:
+        raise Missing(f"it takes {10 * _FEWEST_WINDOWS} logged counts of why episodes ended. Train for longer")
+    rate, limit = intervals.mean(shares.to_numpy()), failure_limit(evidence)
+    if rate.low <= limit:
+        return []
+    if reason := why_too_soon(evidence.run):
+        raise Missing(f"it fails often, but {reason}")
+    main = recent.filter(is_crash).group_by("reason").agg(value.sum()).sort("value", "reason")["reason"][-1]
+    message = (
+        f"In the last tenth of training {rate.estimate:.0%} of episodes were terminated early, most often by {main}. "
+        f"The limit is {100 * limit:.3g}%."
+    )
+    advice = f"Make {main} cost more, or train for longer. If it is no failure, mute this."
+    return [Finding(KIND, "warning", message, {"failure_rate": rate.estimate, "limit": limit, "reason": main}, advice)]
+
+
 def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
     history = evidence.history
     rate = intervals.mean(history.recent["collisions"].fill_null(0).to_numpy())
@@ -90,4 +124,4 @@ def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
     return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Collisions an episode", COLLISIONS),))
 
 
-FREQUENT_FAILURES = Detector(KIND, frequent_failures, ("collisions",), lambda _: [BUDGET])
+FREQUENT_FAILURES = Detector(KIND, frequent_failures, (), lambda _: [BUDGET])

@@ -36,7 +36,7 @@ def instability(evidence: Evidence) -> list[Finding]:
     found = (
         _spike(loss, evidence.history),
         _collapse(entropy, evidence.history),
-        _swings(entropy, evidence.trainer.has_curiosity),
+        _swings(entropy, evidence),
     )
     return [finding for finding in found if finding]
 
@@ -92,21 +92,20 @@ def _reward_leapt(history: History, step: int) -> bool:
     return bool(after.mean() - just_before > max(abs(just_before - start), before.std()))
 
 
-def _swings(entropy: Curve, has_curiosity: bool) -> Finding | None:
+def _swings(entropy: Curve, evidence: Evidence) -> Finding | None:
     if len(entropy.values) < _FEWEST_POINTS:
         return None
     # The second term is for a continuous policy, whose entropy may pass through zero.
     size = _SWING * max(np.abs(entropy.values).max(), np.ptp(entropy.values))
     turns = _turning_points(entropy.values, size)
     turns = turns[turns >= len(entropy.values) // 2]
-    if len(turns) < _FEWEST_SWINGS:
+    if len(turns) - evidence.run.restarts < _FEWEST_SWINGS:  # Each may have gone back to an older checkpoint.
         return None
     message = (
         f"Entropy has swung up and down {len(turns)} times in the later half of the run, by over {short_number(size)}."
     )
-    remedy = (
-        f"Lower the learning rate{' or the curiosity reward' * has_curiosity}, or gather more steps for each update."
-    )
+    curiosity = " or the curiosity reward" * evidence.trainer.has_curiosity
+    remedy = f"Lower the learning rate{curiosity}, or gather more steps for each update."
     return _finding(entropy, int(turns[0]), message, {"swings": len(turns)}, remedy, lasts=True)
 
 

@@ -9,12 +9,14 @@ from handrail.diagnostics.detectors.behaviour_rate import is_fixed_policy, why_t
 from handrail.diagnostics.detectors.detector import Detector
 from handrail.diagnostics.evidence import Evidence, Missing
 from handrail.diagnostics.history import FEWEST_EPISODES
+from handrail.diagnostics.progress import climb
 from handrail.metrics.intervals import Interval, difference
 
 KIND = "not-learning"
 FEWEST_STEPS = 3000
 # Nobody fine-tunes for this long without a gain, so a log that does not say how it began is then judged too.
 _LONG_RUN, _LATE_START = 500_000, 0.1
+_COUNT_BATCHES, _LONG_RUN_OF_BATCHES = ("rsl_rl", "skrl"), 300  # Their logs count iterations, or steps of all copies.
 _STEADY, _LOST_RATE = 0.08, 0.25
 _STALLED_SHARE, _STALLED_RATE = 0.25, 0.15
 
@@ -38,7 +40,7 @@ def not_learning(evidence: Evidence) -> list[Finding]:
         raise Missing("its actions are those of a fixed policy, and not of one in training")
     if reason := why_too_soon(evidence.run):
         raise Missing(f"it has not improved yet, but {reason}")
-    if history.has("length") and evidence.run.last_step < FEWEST_STEPS:
+    if history.has("length") and evidence.run.source not in _COUNT_BATCHES and evidence.run.last_step < FEWEST_STEPS:
         raise Missing(f"it has not improved yet, but it takes {FEWEST_STEPS:,} steps to tell. Train for longer")
     if not (progress.is_poor or lead or _began_badly(evidence)):
         raise Missing(
@@ -55,7 +57,9 @@ def _has_stalled(evidence: Evidence) -> bool:
         is_short = progress.is_poor and progress.goals.final - progress.goals.start < _STALLED_RATE
     else:
         is_short = progress.share_of_threshold < _STALLED_SHARE and bool(progress.reward and progress.reward.kept > 0.5)
-    return is_short and not any(history.is_rising(pl.col(name), 0) for name in ("reward", "goals"))
+    return is_short and not (
+        history.is_rising(pl.col("reward"), 0) or evidence.with_goals.is_rising(pl.col("goals"), 0)
+    )
 
 
 def _lead_over_random(evidence: Evidence) -> Interval | None:
@@ -75,7 +79,8 @@ def _began_badly(evidence: Evidence) -> bool:
         return False
     if (began_untrained := evidence.trainer.began_untrained) is not None:
         return began_untrained
-    return steps[-1] >= _LONG_RUN and steps[0] <= _LATE_START * steps[-1]
+    is_long = steps[-1] >= (_LONG_RUN_OF_BATCHES if evidence.run.source in _COUNT_BATCHES else _LONG_RUN)
+    return is_long and steps[0] <= _LATE_START * steps[-1]
 
 
 def _finding(evidence: Evidence) -> Finding:
@@ -88,7 +93,7 @@ def _finding(evidence: Evidence) -> Finding:
     if goals:
         parts.append(f"the success rate began at {goals.start:.0%} and ends at {goals.final:.0%}")
         facts["final_goal_rate"] = goals.final
-        picture.append(history.curve("Success rate", pl.col("goals").clip(0, 1)))
+        picture.append(evidence.with_goals.curve("Success rate", pl.col("goals").clip(0, 1)))
     if (threshold := evidence.run.task.reward_threshold) is not None:
         parts.append(f"the task counts as solved at {short_number(threshold)}")
     if evidence.trials and evidence.trials.random is not None:
@@ -108,7 +113,8 @@ def _advice(evidence: Evidence) -> str:
     if reward and reward.start == reward.best == reward.final:
         return "Every episode pays the same, so it has nothing to learn from. Reward progress, or explore more."
     check = "Run handrail check on the environment, and try the trainer on a task that is known to be easy."
-    if reward and reward.final < reward.start - reward.noise:
+    length = climb(history, pl.col("length"))
+    if reward and reward.final < reward.start - reward.noise and not (length and length.is_real):
         return f"It has become worse, so check the signs of the loss and the advantages. {check}"
     return check
 

@@ -7,9 +7,10 @@ import polars as pl
 
 from handrail.core.finding import Curve, Finding, rank
 from handrail.core.text import short_number
+from handrail.diagnostics.detectors.behaviour_rate import COLLIDED
 from handrail.diagnostics.detectors.detector import Detector, go_back
 from handrail.diagnostics.evidence import Evidence, Missing
-from handrail.diagnostics.history import FEWEST_EPISODES
+from handrail.diagnostics.history import FEWEST_EPISODES, History
 from handrail.metrics.curves import drift, white_variance
 
 _LOST_SHARE, _SEVERE_SHARE = 0.3, 0.7
@@ -20,6 +21,8 @@ _DEVIATIONS_OF_A_SEVERE_FALL = 3.0
 _DRIFT_MARGIN = 3.0  # A run holds few independent stretches, so its drift is poorly measured.
 _FEWEST_IN_A_LEVEL, _FEWEST_IN_A_SUDDEN_FALL, _FEWEST_EVALUATIONS = 4, 10, 3
 _MOST_LEVELS, _PICTURE_POINTS = 20_000, 200
+_FEWEST_MEANS, _AT_THE_LIMIT, _SHORTEST_LIMIT = 8, 0.5, 20
+_EACH_STEP = pl.col("reward") / pl.col("length").clip(1)
 _TITLES = {"reward": "Reward", "goals": "The goal rate"}
 _EVALUATION_TITLES = {"reward": "Evaluation reward", "goals": "The goal rate in evaluation"}
 
@@ -75,15 +78,52 @@ def regression(evidence: Evidence) -> list[Finding]:
             falls[signal, title] = _fall_in_evaluation(evaluations)
     for signal, title in _TITLES.items():
         curve = history.rows.select("step", pl.col(signal).cast(pl.Float64)).drop_nulls()
-        if len(curve) >= needed:
+        if signal == "reward" and _time_limit_changed(history):
+            curve, title = history.rows.select("step", reward=_EACH_STEP).drop_nulls(), "Reward for each step"
+        if history.unit != "episodes" and _FEWEST_MEANS <= len(curve) < needed:
+            falls[signal, title] = _fall(curve["step"].to_numpy(), curve[signal].to_numpy(), 2, 2)
+        elif len(curve) >= needed:
             latest = max(fewest, _FEWEST_IN_A_SUDDEN_FALL) if history.unit == "episodes" else fewest
             falls[signal, title] = _fall(curve["step"].to_numpy(), curve[signal].to_numpy(), fewest, latest)
     if not falls:
         evidence.reward_curve(at_least=FEWEST_EPISODES)
         count = history.rows["reward"].count()
         raise Missing(f"with parallel worlds it takes {needed} episodes after the first wave, and there are {count}")
+    if (fall := falls.get(key := ("reward", _TITLES["reward"]))) and _only_lasts_longer(history, fall):
+        falls[key] = None
     findings = [_finding(fall, *key) for key, fall in falls.items() if fall]
     return sorted(findings, key=lambda finding: -rank(finding.severity))[:1]
+
+
+def _time_limit_changed(history: History) -> bool:
+    """Episodes ran to one limit, and now run to another."""
+    if len(history.rows) < FEWEST_EPISODES or not history.has("length"):
+        return False
+    length = pl.col("length")
+    limit, longest = history.recent["length"].max(), history.rows["length"].max()
+    is_timeout = pl.col("ending").is_null() | (pl.col("ending") == "timeout")
+    shares = [
+        rows.select(((length == each) & is_timeout & ~COLLIDED & (length % 1 == 0)).mean()).item() or 0
+        for rows, each in ((history.recent, limit), (history.rows, longest))
+    ]
+    if not (shares[0] > _AT_THE_LIMIT and shares[1] > _AT_THE_LIMIT / 10 and _SHORTEST_LIMIT <= limit < longest):  # type: ignore[operator]
+        return False
+    # A policy that has collapsed may also fail at one step each time, but it did not get there all at once.
+    since = history.rows.filter(pl.col("step") > pl.col("step").filter(length == longest).max())
+    return history.unit != "episodes" or bool((since["length"] <= limit).all())
+
+
+def _only_lasts_longer(history: History, fall: Fall) -> bool:
+    """It never climbed, and its steps cost what they did: there are only more of them."""
+    if fall.climb != "none" or fall.final >= 0 or not history.has("length"):
+        return False
+    then = history.rows.filter(pl.col("step") <= fall.best_step).tail(len(history.recent))
+    before, now = (
+        rows.select(pl.col("reward").sum() / pl.col("length").sum()).item() for rows in (then, history.recent)
+    )
+    # Where every step costs the same, the task is to finish soon.
+    is_a_race = history.rows.select(_EACH_STEP.std() < 0.05 * _EACH_STEP.mean().abs()).item() and abs(now) >= 0.5
+    return bool(now >= before - _SLIGHT_SHARE_OF_LEVEL * abs(before) and not is_a_race)
 
 
 def _evaluations(episodes: pl.DataFrame, signal: str) -> pl.DataFrame:

@@ -22,7 +22,8 @@ _MAIN_SHARE, _SHARE_THAT_PAYS = 0.4, 0.25
 
 
 def reward_hacking(evidence: Evidence) -> list[Finding]:
-    history, goals = evidence.history, evidence.progress.goals
+    history, goals = evidence.with_goals, evidence.progress.goals
+    evidence.require(["reward"] if history.has("goals") else ["goals"])
     paid = climb(history, _PAID)
     if len(history.rows) < FEWEST_EPISODES or not (paid and goals):
         raise Missing(f"it takes {FEWEST_EPISODES} {history.unit}, and there are {len(history.rows)}. Train for longer")
@@ -30,8 +31,14 @@ def reward_hacking(evidence: Evidence) -> list[Finding]:
     has_fallen = goals.final < held - _FALLEN_BY
     if evidence.progress.is_solved or not (has_fallen or (paid.is_real and goals.final < _SELDOM)):
         return []
-    pay = _failing_and_succeeding(evidence.run.episodes) if history.unit == "episodes" else None
-    is_in_the_means = history.unit != "episodes" and goals.final < _FALLEN_TO * held and paid.kept > _KEPT
+    pay, episodes = None, evidence.run.episodes
+    if history.unit == "episodes":
+        pay = _failing_and_succeeding(episodes) or (
+            _failing_and_succeeding(_without_dawdlers(episodes)) if has_fallen else None
+        )
+    is_in_the_means = (
+        history.unit != "episodes" and goals.final < _FALLEN_TO * held and (paid.kept > _KEPT or not paid.is_real)
+    )
     if pay is None and not (has_fallen and is_in_the_means and _earns_more_than_then(evidence, paid)):
         return []
 
@@ -88,9 +95,15 @@ def _failing_and_succeeding(rows: pl.DataFrame) -> tuple[float, float] | None:
     return (float(failing.mean()), float(succeeding.mean())) if is_clear else None
 
 
+def _without_dawdlers(rows: pl.DataFrame) -> pl.DataFrame:
+    """Where steps pay, a slow success earns as much as a failure, and only the quickest show what success is worth."""
+    length = pl.col("length")
+    return rows.filter((NO_GOAL & ~COLLIDED) | (~NO_GOAL & (length <= length.filter(~NO_GOAL).quantile(0.25))))
+
+
 def _earns_more_than_then(evidence: Evidence, paid: Climb) -> bool:
     """In a log of means: than when its success rate was at its best."""
-    rows = evidence.history.rows.drop_nulls(["goals", "reward"])
+    rows = evidence.with_goals.rows.drop_nulls(["goals", "reward"])
     best = rows.top_k(max(3, len(rows) // 10), by="goals")
     return bool(paid.final > best["reward"].to_numpy().mean() + paid.noise)
 
@@ -114,4 +127,4 @@ def _term_that_pays(evidence: Evidence) -> tuple[str, float] | None:
     return (name, share) if share >= _MAIN_SHARE else None
 
 
-REWARD_HACKING = Detector(KIND, reward_hacking, ("goals", "reward"), lambda _: [[NO_SHAPING]])
+REWARD_HACKING = Detector(KIND, reward_hacking, (), lambda _: [[NO_SHAPING]])

@@ -5,14 +5,14 @@ import polars as pl
 
 from handrail.core.commands import Command
 from handrail.core.finding import Finding
-from handrail.core.text import short_number
+from handrail.core.text import counted, short_number
 from handrail.diagnostics.detectors.detector import Detector, Hyperparameters, Remedy, Suspect, first_of
 from handrail.diagnostics.evidence import Evidence, Missing
 from handrail.diagnostics.history import kl_of
 from handrail.io.runs.tags import UPDATES, WEIGHT_CHANGE
 
 KIND = "bad-updates"
-_USUAL_RATE = 3e-4
+_USUAL_RATE, _USUAL_TAU = 3e-4, 0.005
 _HUGE_KL, _LARGE_KL, _SMALL_KL, _NO_KL = 1.0, 0.15, 1e-3, 1e-5
 _HUGE_RATE, _LARGE_RATE, _SMALL_RATE, _NO_RATE = 0.05, 0.01, 3e-5, 1e-6
 _SMALL_CHANGE, _NO_CHANGE = 0.08, 0.005
@@ -22,7 +22,7 @@ _SHORT_HORIZON = 3
 
 
 def bad_updates(evidence: Evidence) -> list[Finding]:
-    if not (evidence.trainer.settings.keys() - {"algorithm"} or len(kl_of(evidence.run).steps)):
+    if not (evidence.trainer.number("learning_rate") >= 0 or len(kl_of(evidence.run).steps)):
         raise Missing("the trainer's settings and its KL divergence are unknown. The callback records them")
     checks = _none_made, _too_large, _too_few, _too_small, _target_network, _discount
     return first_of(*(check(evidence) for check in checks))
@@ -44,7 +44,8 @@ def _none_made(evidence: Evidence) -> Finding | None:
         message = f"No update is ever made: learning_starts is {starts:,.0f}, and training has only {steps:,} steps."
         advice = f"Lower learning_starts: try {max(100, steps // 20):,}."
         return Finding(KIND, "critical", message, {"updates": 0, "learning_starts": starts}, advice, 0)
-    if run.status == "finished" and len(updates) > 1:
+    changes = run.statistic(WEIGHT_CHANGE)["value"]
+    if run.status == "finished" and (len(updates) > 1 or (len(changes) > 1 and (changes == 0).all())):
         message = f"No update was made in {run.last_step:,} steps, so the policy is as it began."
         advice = "Train for longer than it takes to gather the first batch, and check that the optimiser is stepped."
         return Finding(KIND, "critical", message, {"updates": 0}, advice, 0)
@@ -71,7 +72,7 @@ def _too_large(evidence: Evidence) -> Finding | None:
 def _too_small(evidence: Evidence) -> Finding | None:
     run, kl, rate = evidence.run, _kl_at_this_rate(evidence), _adaptive_rate(evidence)
     changes, updates = run.statistic(WEIGHT_CHANGE)["value"], run.statistic(UPDATES)["value"]
-    has_history = len(changes) and updates[-1] - updates[0] >= _FEWEST_UPDATES
+    has_history = len(changes) and len(updates) and updates[-1] - updates[0] >= _FEWEST_UPDATES
     change = changes[-1] if has_history else np.nan
     # The largest, since a policy that has converged moves little too.
     moved = float(np.percentile(kl, 90)) if len(kl) >= _FEWEST_KL else np.nan
@@ -101,18 +102,19 @@ def _too_few(evidence: Evidence) -> Finding | None:
         advice = f"Lower learning_starts: try {max(100, steps // 20):,}."
         return Suspect(KIND, "warning", message, {"learning_starts": starts}, advice, 0)
     if (rollouts := np.ceil(steps / (number("n_steps") * number("n_envs")))) < _FEWEST_ROLLOUTS:
-        message = (
-            f"The policy is updated from only {rollouts:.0f} rollouts, each of {number('n_steps'):,.0f} steps "
-            f"in {number('n_envs'):,.0f} environments."
-        )
+        message = f"The policy is updated from only {counted(int(rollouts), 'rollout')} in {steps:,} steps."
         return Suspect(KIND, "warning", message, {"rollouts": int(rollouts)}, "Train for longer, or lower n_steps.", 0)
     return None
 
 
 def _target_network(evidence: Evidence) -> Finding | None:
     trainer, steps = evidence.trainer, _steps(evidence)
+    if not (trainer.has_epsilon or trainer.algorithm in ("SAC", "TQC")):  # Elsewhere the names may mean other things.
+        return None
     every, tau = trainer.number("target_update_interval"), np.nan_to_num(trainer.number("tau"), nan=1)
-    each_update = np.nan_to_num(trainer.number("train_freq") * trainer.number("n_envs"), nan=1)
+    each_update = np.fmax(trainer.number("train_freq") * trainer.number("n_envs"), 1)
+    if not trainer.has_epsilon and (repeats := trainer.number("gradient_steps")) != 1:
+        each_update = each_update / repeats if repeats > 0 else 1
     # DQN counts the interval in steps, and the others in updates.
     lag = every / tau if trainer.has_epsilon else every * each_update / tau
     facts = {"target_update_interval": every, "tau": float(tau)}
@@ -123,9 +125,9 @@ def _target_network(evidence: Evidence) -> Finding | None:
         return Suspect(KIND, "warning", message, facts, advice, 0)
     if lag * _FEWEST_TARGET_UPDATES > steps and trainer.began_untrained is not False:
         message = f"The target network hardly moves in {steps:,} steps {stated}, so values cannot look far ahead."
-        advice = (
-            f"Lower target_update_interval: try {max(10, steps // 100):,}." if tau == 1 else "Raise tau: try 0.005."
-        )
+        advice = "Train for longer, or raise gradient_steps." if tau >= _USUAL_TAU else f"Raise tau: try {_USUAL_TAU}."
+        if tau == 1:
+            advice = f"Lower target_update_interval: try {min(500, max(10, steps // 20)):,}."
         return Suspect(KIND, "warning", message, facts, advice, 0)
     return None
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 from pydantic import Field
 from stable_baselines3.common.callbacks import BaseCallback
 
 from handrail.control.supervision.alerts import Alerts, Listener
 from handrail.control.supervision.planning import check_rules
-from handrail.control.supervision.supervisor import Supervisor
 from handrail.core.errors import HandrailError, HandrailWarning
 from handrail.core.settings import validated
 from handrail.core.signals import SignalSource, copy_of, signal_sources
@@ -21,7 +21,7 @@ from handrail.diagnostics.probe_sources import given_probes, read_probe_source
 from handrail.integrations.episodes import intervention_notes, with_task_reward
 from handrail.integrations.gymnasium.record_run import SCALED_REWARDS
 from handrail.integrations.probe_keeper import ProbeKeeper
-from handrail.integrations.recorder import Recorder
+from handrail.integrations.recording import Recording
 from handrail.integrations.sb3.environment import (
     RawObservations,
     describe_run,
@@ -40,7 +40,7 @@ from handrail.io.policies.sb3_policy import SB3Policy, why_unmeasurable
 from handrail.io.runs import Plan, Probes, RunWriter, is_record
 from handrail.io.runs.history import abandon_after
 from handrail.io.runs.probes import read_probes
-from handrail.io.runs.tags import NORMALISATION_LOST, UPDATES, WEIGHT_CHANGE
+from handrail.io.runs.tags import NORMALISATION_LOST, UPDATES
 from handrail.metrics import decisiveness, q_variance
 
 _CHECKPOINTS_BY_DEFAULT = 20
@@ -62,7 +62,7 @@ class HandrailCallback(BaseCallback):
         checkpoint_every: Steps between checkpoints. By default, a twentieth of the training.
         checkpoint_cap_mb: Older checkpoints are thinned evenly beyond this size.
         rules: Commands to give on a kind or severity of finding, as in `{"divergence": "rollback"}`.
-        notify: A function of one dict, or a webhook's address, to tell of each warning.
+        notify: Whom to tell of each warning: a function of one dict, a webhook's address, or an experiment tracker.
         max_failure_rate: The share of episodes that a settled agent may end in a crash. By default, a tenth.
         goal: Another name for `success`.
         collision: Another name for `failure`.
@@ -93,7 +93,9 @@ class HandrailCallback(BaseCallback):
         collision: SignalSource = None,
     ) -> None:
         super().__init__()
-        self._recorder = Recorder(Path(out).expanduser().absolute(), *signal_sources(success, failure, goal, collision))
+        self._recording = Recording(
+            Path(out).expanduser().absolute(), *signal_sources(success, failure, goal, collision)
+        )
         self._source = read_probe_source(probes)
         self._checkpoint_every, self._checkpoint_cap_mb = checkpoint_every, checkpoint_cap_mb
         self._rules, self._alerts = check_rules(rules or {}), Alerts(notify)
@@ -102,7 +104,7 @@ class HandrailCallback(BaseCallback):
         self._tap = Tap(self._hear_statistics)
 
     def _on_training_start(self) -> None:
-        model, out = self.model, self._recorder.out
+        model, out = self.model, self._recording.out
         earlier = _PROGRESS.get(model, {}).get(out) if is_record(out) else None
         self._progress = progress = earlier or Progress(ProbeKeeper(self._given_probes()), model.num_timesteps)
         self._counted, progress.checkpointed = model.num_timesteps, progress.step
@@ -110,8 +112,8 @@ class HandrailCallback(BaseCallback):
         if not is_mid_episode:
             progress.running.clear()
             progress.learner_returns.clear()
-        self._recorder.tracker.running = progress.running
-        self._recorder.tracker.expect(model.observation_space)
+        self._recording.tracker.running = progress.running
+        self._recording.tracker.expect(model.observation_space)
         self._joined_late = set(range(model.n_envs) if model.num_timesteps and not earlier else ())
         self._epsilon = getattr(model, "exploration_rate", None) or None
         self._raw = RawObservations(model)
@@ -124,44 +126,40 @@ class HandrailCallback(BaseCallback):
             _warn(f"there is no criticality to record for this model: {why_not}")
         self._every = self._checkpoint_every or max(1, self.locals["total_timesteps"] // _CHECKPOINTS_BY_DEFAULT)
 
-        self._recorder.open(partial(self._make_writer, is_new_model=not earlier), unclosed="interrupted")
-        self._recorder.statistics.restart(model.observation_space, model.action_space, progress.step)
+        self._recording.open(partial(self._make_writer, is_new_model=not earlier), unclosed="interrupted")
+        self._recording.statistics.restart(model.observation_space, model.action_space, progress.step)
         _PROGRESS.setdefault(model, {})[out] = progress
         if self._tap not in self.logger.output_formats:
             self.logger.output_formats.append(self._tap)
         if not is_mid_episode:
-            self._recorder.guard(self._see_first_states)
+            self._recording.guard(self._see_first_states)
         detach_shaping(model.env)  # Ctrl-C leaves it on.
         if progress.shaped:
             progress.shaped.attach(model.env)
-        self._recorder.guard(self._begin_supervision)
+        self._recording.guard(self._begin_supervision)
 
     def _on_rollout_start(self) -> None:
-        self._recorder.guard(lambda: self._learner.begin_rollout())
+        self._recording.guard(lambda: self._learner.begin_rollout())
 
     def _on_step(self) -> bool:
         # A step late, so that a checkpoint includes the update that followed its step.
         if self._progress.step // self._every > self._progress.checkpointed // self._every:
-            self._recorder.guard(self._checkpoint)
-        return self._recorder.guard(self._record_step) is not False
+            self._recording.guard(self._checkpoint)
+        return self._recording.guard(self._record_step) is not False
 
     def _on_training_end(self) -> None:
         self._on_rollout_start()
         detach_shaping(self.model.env)
         self._tap.write(self.logger.name_to_value, {})  # The last update's, which are never dumped.
         if self._progress.step > self._progress.checkpointed:
-            self._recorder.guard(self._checkpoint)
+            self._recording.guard(self._checkpoint)
         self.logger.output_formats.remove(self._tap)
-        self._recorder.guard(self._end_supervision)
+        self._recording.finish()
 
     def _begin_supervision(self) -> None:
-        assert self._recorder.writer is not None
-        self._learner = SB3Learner(self.model, self._recorder.writer, self._recorder.tracker, self._progress)
-        self._supervisor = Supervisor(self._recorder.out, self._learner, self._rules, self._alerts)
-
-    def _end_supervision(self) -> None:
-        self._supervisor.close()
-        self._recorder.close("interrupted" if self._supervisor.state == "stopped" else "finished")
+        assert self._recording.writer is not None
+        self._learner = SB3Learner(self.model, self._recording.writer, self._recording.tracker, self._progress)
+        self._recording.supervise(self._learner, self._rules, self._alerts)
 
     def _given_probes(self) -> Probes | None:
         probes, notes = given_probes(self._source, describe_run(self.model).task)
@@ -172,7 +170,7 @@ class HandrailCallback(BaseCallback):
         return probes.fitted(SB3Policy(self.model.policy).fit)
 
     def _make_writer(self, is_new_model: bool) -> RunWriter:
-        out = self._recorder.out
+        out = self._recording.out
         if is_record(out) and not self._progress.step:
             raise HandrailError(
                 f"{out} already holds a run: choose another folder, or continue it with reset_num_timesteps=False"
@@ -202,7 +200,7 @@ class HandrailCallback(BaseCallback):
 
     def _record_step(self) -> bool:
         """Returns whether to train on."""
-        seen, tracker, progress = self.locals, self._recorder.tracker, self._progress
+        seen, tracker, progress = self.locals, self._recording.tracker, self._progress
         if self.num_timesteps > self._counted + self.model.n_envs:
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
         progress.step, self._counted = progress.step + self.num_timesteps - self._counted, self.num_timesteps
@@ -214,7 +212,7 @@ class HandrailCallback(BaseCallback):
             upcoming = reached = copy_of(observations, copy)
             if done and "terminal_observation" in info:  # `upcoming` already belongs to the next episode.
                 reached = self._raw.terminal(info["terminal_observation"])
-                self._recorder.statistics.see_last(progress.step, reached)
+                self._recording.statistics.see_last(progress.step, reached)
             if self._has_lives and "episode" not in info and not intervention_notes(info).get("switched_off"):
                 done = False
             timed_out = done and bool(info.get("TimeLimit.truncated"))
@@ -232,21 +230,28 @@ class HandrailCallback(BaseCallback):
         # The normaliser spreads a NaN to every copy and clips an infinity, so there the raw values are checked.
         is_raw = self._raw.is_normalised and not all_finite(observations)
         learned_from = observations if is_raw else seen["new_obs"]
-        has_blown_up = self._recorder.add_steps(progress.step, learned_from, seen["actions"], raw, seen["infos"])
+        has_blown_up = self._recording.add_steps(progress.step, learned_from, seen["actions"], raw, seen["infos"])
         step = progress.step
-        trains_on = self._supervisor.attend(is_urgent=has_blown_up)
+        assert self._recording.supervisor is not None
+        trains_on = self._recording.supervisor.attend(is_urgent=has_blown_up)
         if progress.step < step:
-            self._recorder.statistics.restart(self.model.observation_space, self.model.action_space, progress.step)
+            self._recording.statistics.restart(self.model.observation_space, self.model.action_space, progress.step)
             if has_blown_up:
-                self._start_afresh()
+                return self._start_afresh()
         return trains_on
 
-    def _start_afresh(self) -> None:
-        """After a rollback, keep the step that blew up from the learner."""
+    def _start_afresh(self) -> bool:
+        """After a rollback, keep the step that blew up from the learner. Returns whether that was possible."""
         discard_step(self.model, self.locals)
+        if not all_finite(fresh := self._raw.latest(self.locals["new_obs"])):
+            assert self._recording.supervisor is not None
+            self._recording.add_steps(self._progress.step + 1, fresh, None, np.zeros(0), ())
+            self._recording.supervisor.halt("The observation is still not finite after a reset.")
+            return False
         self._progress.running.clear()
         self._progress.learner_returns.clear()
         self._see_first_states()
+        return True
 
     def _record_episode(self, copy: int, row: dict[str, Any], monitored: dict[str, Any]) -> None:
         paid = self._progress.learner_returns.pop(copy)
@@ -256,24 +261,24 @@ class HandrailCallback(BaseCallback):
         self._joined_late.discard(copy)
         row = with_task_reward(row, paid, monitored.get("r"))
         row["epsilon"] = self._epsilon
-        self._recorder.add_episode({"step": self._progress.step, **row})
+        self._recording.add_episode({"step": self._progress.step, **row})
         self._recent.add(row, self.logger)
 
     def _hear_statistics(self, values: dict[str, float]) -> None:
-        if self._recorder.writer:  # After Ctrl-C the tap stays in the logger, though another callback has taken over.
-            self._recorder.guard(self._record_statistics, values)
+        if self._recording.writer:  # After Ctrl-C the tap stays in the logger, though another callback has taken over.
+            self._recording.guard(self._record_statistics, values)
 
     def _record_statistics(self, values: dict[str, float]) -> None:
-        assert self._recorder.writer is not None
-        self._recorder.writer.add_scalars(self._progress.step, {tag: values[tag] for tag in values if tag not in _OURS})
+        assert self._recording.writer is not None
+        self._recording.writer.add_scalars(
+            self._progress.step, {tag: values[tag] for tag in values if tag not in _OURS}
+        )
 
     def _checkpoint(self) -> None:
-        writer = self._recorder.writer
+        writer = self._recording.writer
         assert writer is not None
-        weights, description = self._learner.policy()
-        writer.add_checkpoint(self._progress.step, weights, description, self._checkpoint_cap_mb)
-        progress = {UPDATES: self.model._n_updates, WEIGHT_CHANGE: self._learner.weight_change(weights)}
-        writer.add_scalars(self._progress.step, progress)
+        learner = self._learner
+        self._recording.add_checkpoint(learner, learner.first_weights, self.model._n_updates, self._checkpoint_cap_mb)
         probes = self._progress.keeper.probes()
         writer.set_probes(probes)
         if self._is_measurable:

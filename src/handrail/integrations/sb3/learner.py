@@ -87,11 +87,9 @@ class SB3Learner:
         temperature = getattr(self._model, "log_ent_coef", None)
         return weights, description | ({} if temperature is None else {"log_ent_coef": temperature.item()})
 
-    def weight_change(self, weights: dict[str, Any]) -> float:
-        first = self._first[0]
-        with np.errstate(all="ignore"):
-            moved = sum(np.square(np.subtract(weights[name], first[name], dtype=float)).sum() for name in first)
-            return float(np.sqrt(moved / sum(np.square(weight, dtype=float).sum() for weight in first.values())))
+    @property
+    def first_weights(self) -> dict[str, Any]:
+        return self._first[0]
 
     def turn(self, hyperparameter: str, value: float) -> None:
         if hyperparameter == "epsilon":

@@ -1,18 +1,13 @@
 """The names under which tables and logs hold steps, reward, length, goals and collisions."""
 
-import re
 from collections.abc import Iterable, Mapping
 
 from handrail.core.errors import HandrailError, nearest
+from handrail.io.runs.names import first_named, tags_for
 from handrail.io.runs.run import Logged
 
 Mapped = Mapping[str, str]
 """The user's own choices, from a signal to a column or tag."""
-
-
-def squash(name: str) -> str:
-    """`Episode Reward (total)`, `episodeReward` and `episode_reward` are all the same."""
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", name.lower())
 
 
 def _spellings(words: str, *prefixes: str) -> set[str]:
@@ -29,53 +24,22 @@ EPISODE_COLUMNS = {
     "goals": _spellings("goal goals success successes", *_COUNTED) | {"goalreached", "reachedgoal", "goalcount"},
     "collisions": _spellings("collision collisions crash crashed collided", *_COUNTED) | {"crashes", "collisioncount"},
 }
-FALLBACK_COLUMNS = {"reward": {"score"}, "collisions": _spellings("cost", "episode", "ep", "total")}
+FALLBACK_COLUMNS = {
+    "step": {"frame", "frames"},
+    "reward": {"score"},
+    "collisions": _spellings("cost", "episode", "ep", "total"),
+}
 _OTHER_NAMES = {"success": "goals", "failure": "collisions"}
 STEP_OR_LENGTH = {"steps", "timesteps"}
 
-# Each in order of preference. RLlib's tags have a prefix in its event files, and none in its tables.
-STEP_COUNT_TAGS = ("num_env_steps_sampled_lifetime", "env_runners/num_env_steps_sampled_lifetime", "TotalEnvSteps")
-"""Logged as statistics, by trainers that number their events by iteration."""
-STEP_TAGS = (
-    *("time/total_timesteps", "time/total timesteps", *STEP_COUNT_TAGS, "timesteps_total"),
-    *("TotalEnvInteracts", "global_step", "total_steps", "total_timesteps", "timesteps"),
-    *("Steps", "Step", "timestep"),
-)
-GROUP_REWARD_TAG = "Environment/Group Cumulative Reward"
+STEP_TAGS = (*tags_for("step")[:2], *tags_for("step count"), *tags_for("step")[2:])
 _TAGS = {
-    "reward": (
-        *(
-            "rollout/ep_rew_mean",
-            "Environment/Cumulative Reward",
-            GROUP_REWARD_TAG,
-            "Info/cumulative_reward",
-            "Metrics/EpRet",
-        ),
-        *("env_runners/episode_return_mean", "env_runners/episode_reward_mean", "episode_reward_mean"),
-        *("charts/episodic_return", "charts/episode_reward", "AverageEpRet", "mean_reward", "avg_reward"),
-        *("average_reward", "episode_reward", "episode_return", "train/reward", "train/return", "reward", "return"),
-        *("eval/mean_reward", "Checkpoint/Reward"),
-    ),
-    "length": (
-        *("rollout/ep_len_mean", "Environment/Episode Length", "Info/episode_length", "Metrics/EpLen"),
-        *("env_runners/episode_len_mean", "episode_len_mean", "charts/episodic_length", "episode_length"),
-    ),
-    "goals": (
-        "Handrail/Goals",
-        "handrail/goals_per_episode",
-        "rollout/success_rate",
-        "Goal/Correct",
-        "success_rate",
-        "success",
-    ),
-    "collisions": (
-        *("Handrail/Collisions", "handrail/collisions_per_episode", "Metrics/EpCost", "AverageEpCost"),
-        *("charts/episodic_cost", "collision_rate", "crash_rate", "collisions"),
-    ),
+    "reward": (*tags_for("episode reward", "reward", "evaluation reward"), "Checkpoint/Reward"),
+    "length": tags_for("length"),
+    "goals": tags_for("goals"),
+    "collisions": tags_for("collisions"),
 }
 _SUMMED_TAGS = {"Goal/Correct"}
-EPISODE_TAGS = {"charts/episodic_return", "charts/episode_reward"}
-"""CleanRL logs one of these for each episode."""
 
 
 def checked_mapping(given: Mapped) -> Mapped:
@@ -87,14 +51,6 @@ def checked_mapping(given: Mapped) -> Mapped:
             f"--column maps step, reward, length, success or failure; the nearest to {signal!r} is {meant!r}"
         )
     return mapped
-
-
-def first_named(wanted: Iterable[str], names: Iterable[str]) -> str | None:
-    names = list(names)
-    squashed = {squash(name.removeprefix("ray/tune/")): name for name in sorted(names, key=len, reverse=True)}
-    return next(
-        (each if each in names else squashed[squash(each)] for each in wanted if squash(each) in squashed), None
-    )
 
 
 def logged_signals(tags: Iterable[str], mapped: Mapped) -> dict[str, Logged]:

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.core.errors import HandrailError, nearest
-from handrail.io.importers.columns import Mapped, checked_mapping, squash
+from handrail.io.importers.columns import Mapped, checked_mapping
 from handrail.io.importers.folder import Folder
 from handrail.io.importers.grouping import MODEL_KINDS, Files, Groups, group_files, kind_of, run_folder
 from handrail.io.runs import Checkpoint, Run, is_record, read_header, read_record
 from handrail.io.runs.checkpoints import FOLDER
 from handrail.io.runs.files import read_arrays
 from handrail.io.runs.history import ABANDONED_FOLDER
+from handrail.io.runs.names import squash
 
 MAX_FILES = 1_000_000
 
@@ -181,6 +182,8 @@ def _walk(root: Path, is_allowed: Callable[[Path], bool]) -> tuple[list[Path], F
                 folders.clear()
                 continue
             folders[:] = [name for name in folders if name not in (ABANDONED_FOLDER, "twins")]
+        if any(kind_of(Path(parent, name)) == "tracked" for name in names if name != "mlflow.db"):
+            folders.clear()  # A tracker keeps copies there of the logs that it has read.
         folders[:] = sorted(name for name in folders if name[0] != "." and name not in _SKIPPED_FOLDERS)
         folders.sort(key=lambda name: Path(parent, name).is_symlink())  # So that `latest` does not rename a run.
         visible = (Path(parent, name) for name in sorted(names) if name[0] != ".")

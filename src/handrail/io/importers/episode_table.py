@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from handrail.core.errors import HandrailError
-from handrail.io.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_OR_LENGTH, Mapped, first_named, squash
+from handrail.io.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_OR_LENGTH, Mapped
 from handrail.io.importers.restarts import falls_of, in_one_history
 from handrail.io.importers.spreadsheet import Sheet
+from handrail.io.runs.names import first_named, squash
 from handrail.io.runs.tables import EPISODES, conform
 
 RUN_COLUMNS = (

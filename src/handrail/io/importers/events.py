@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 
 from handrail.core.errors import HandrailError
-from handrail.io.importers.restarts import each_tag_in_one_history
+from handrail.io.importers.restarts import each_tag_in_one_history, without_first_episodes
+from handrail.io.importers.saved_settings import settings_in_table
 from handrail.io.runs.tables import SCALARS, conform
 
 MAX_EVENT_BYTES = 20_000_000_000
@@ -31,6 +32,7 @@ class EventFile(NamedTuple):
     started: float
     scalars: pl.DataFrame
     notes: list[str]
+    settings: dict[str, Any]
 
 
 def read_event_file(path: Path) -> EventFile:
@@ -42,7 +44,7 @@ def read_event_file(path: Path) -> EventFile:
     if path.stat().st_size > MAX_EVENT_BYTES:
         raise HandrailError(f"{path} is larger than the {MAX_EVENT_BYTES // 10**9} GB allowed for an event file")
     series: dict[str, tuple[array[int], array[float]]] = defaultdict(lambda: (array("q"), array("d")))
-    started, notes, event = None, [], Event()
+    started, notes, event, settings = None, [], Event(), {}
     try:
         for record in _records(path):
             event = Event.FromString(record)
@@ -53,6 +55,8 @@ def read_event_file(path: Path) -> EventFile:
                     steps, values = series[entry.tag]
                     steps.append(event.step)
                     values.append(value)
+                elif entry.tag.startswith("hyperparameters") and entry.tensor.string_val:
+                    settings = settings_in_table(entry.tensor.string_val[0].decode(errors="replace"))
             if len(series) > MAX_TAGS:
                 raise HandrailError(f"{path} has more than the {MAX_TAGS:,} tags allowed")
     except (EOFError, DecodeError, _BadChecksum) as error:
@@ -69,7 +73,7 @@ def read_event_file(path: Path) -> EventFile:
         for tag, (steps, values) in series.items()
     ]
     scalars, restarts = each_tag_in_one_history(pl.concat([conform({}, SCALARS), *frames]), f"the step in {path.name}")
-    return EventFile(started, scalars, notes + restarts)
+    return EventFile(started, scalars, notes + restarts, settings)
 
 
 def join_restarts(files: Sequence[EventFile]) -> tuple[pl.DataFrame, list[str]]:
@@ -85,7 +89,10 @@ def join_restarts(files: Sequence[EventFile]) -> tuple[pl.DataFrame, list[str]]:
         restarts = pl.concat([restarts, firsts]).group_by("tag").min()
     scalars = pl.concat(kept[::-1]) if kept else conform({}, SCALARS)
     notes = [note for file in files for note in file.notes]
-    if dropped := sum(len(file.scalars) for file in files) - len(scalars):
+    dropped = sum(len(file.scalars) for file in files) - len(scalars)
+    if len(kept) > 1:
+        scalars = without_first_episodes(scalars, kept[::-1], notes)
+    if dropped:
         notes.append(
             f"training was restarted at an earlier step, so {dropped:,} values that it went back on are left out"
         )

@@ -1,5 +1,6 @@
 """The files of one folder, put together as runs. A file that cannot be read is named and skipped."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -11,35 +12,23 @@ import polars as pl
 
 from handrail.core.errors import HandrailError
 from handrail.io.importers.alignment import align_steps
-from handrail.io.importers.columns import (
-    EPISODE_TAGS,
-    GROUP_REWARD_TAG,
-    STEP_COUNT_TAGS,
-    Mapped,
-    first_named,
-    logged_signals,
-)
+from handrail.io.importers.bare_series import read_printed_log, read_scalar_file
+from handrail.io.importers.columns import Mapped, logged_signals
 from handrail.io.importers.events import join_restarts, read_event_file
-from handrail.io.importers.grouping import Kind
+from handrail.io.importers.grouping import Kind, is_evaluation
 from handrail.io.importers.models import Series, checkpoint_rewards, onnx_series, sb3_series, torch_series
+from handrail.io.importers.saved_settings import saved_settings
 from handrail.io.importers.sb3_logs import is_monitor, join_monitors, read_evaluations, read_monitor
 from handrail.io.importers.scalar_table import read_json_lines
 from handrail.io.importers.tables import read_table
+from handrail.io.importers.trackers import Tracked, read_tracked
 from handrail.io.runs import Run
+from handrail.io.runs.names import GROUP_REWARD_TAG, first_named, tags_for, trainer_of
 from handrail.io.runs.run import Logged
 from handrail.io.runs.tables import EPISODES, SCALARS, conform
 
 _LFS_POINTER = b"version https://git-lfs"
-_LOG_KINDS = {"monitor", "evaluations", "events", "progress", "json lines"}
-_SOURCES_BY_TAG = {
-    "Environment/": "ml-agents",
-    "rollout/": "stable-baselines3",
-    "charts/": "cleanrl",
-    "Metrics/Ep": "omnisafe",
-    "ray/tune/": "rllib",
-    "episode_reward_mean": "rllib",
-    "env_runners/": "rllib",
-}
+_LOG_KINDS = {"monitor", "evaluations", "events", "progress", "json lines", "scalar file", "printed", "tracked"}
 
 _T = TypeVar("_T")
 
@@ -56,7 +45,9 @@ class Folder:
         self._tables_are_runs = not any(kind in _LOG_KINDS for kind, _ in files)
         for kind, file in files:
             # Stable-Baselines3 leaves its progress file empty until it first logs.
-            is_log = kind in _LOG_KINDS - {"progress"} or (kind == "table" and self._tables_are_runs)
+            is_log = (kind in _LOG_KINDS - {"progress"} and file.name != "history.json") or (
+                kind == "table" and self._tables_are_runs
+            )
             if self._each([file], _check_readable, is_log):
                 self._files["table" if kind == "monitor" and not is_monitor(file) else kind].append(file)
 
@@ -64,6 +55,7 @@ class Folder:
         tables = [
             run for runs in self._each(self._files["table"], self._read_table, self._tables_are_runs) for run in runs
         ]
+        tables = self._with_evaluations_joined(tables)
         progress: list[Run] = []
         for runs in self._each(self._files["progress"], self._read_table):
             (progress if len(runs) == 1 else tables).extend(runs)
@@ -78,6 +70,7 @@ class Folder:
         ):
             table = tables.pop()
             logged = replace(logged, episodes=table.episodes, columns=table.columns, notes=logged.notes + table.notes)
+            logged = logged if len(logged.scalars) else replace(logged, scalars=table.scalars)
             logged = replace(logged, evaluations=table.evaluations) if len(table.evaluations) else logged
 
         if len(series) == 1:
@@ -86,7 +79,38 @@ class Folder:
             runs = [logged] * logged.has_logs
             runs += [_with_models(Run(f"{self._name}/{each.name}", self._path, ""), each) for each in series]
             self.problems += [] if logged.has_logs else logged.notes
-        return [self._with_signals(run) for run in runs + tables]
+        if len(runs + tables) == 1 and self._path.is_dir():
+            (only,) = runs + tables
+            runs, tables = [replace(only, hyperparameters=only.hyperparameters or saved_settings(self._path))], []
+        tracked = [
+            self._as_run(each) for found in self._each(self._files["tracked"], self._read_tracked) for each in found
+        ]
+        return [self._with_signals(run) for run in runs + tables + tracked]
+
+    def _with_evaluations_joined(self, tables: list[Run]) -> list[Run]:
+        """train.csv beside eval.csv is one run, as DrQ and TD-MPC write it."""
+        training = [run for run in tables if re.match(r"(?i)train(ing)?(?![a-z])", run.path.stem)]
+        evaluation = [run for run in tables if is_evaluation(run.path.stem) or run.path.stem.lower() == "test"]
+        if len(training) != 1 or len(evaluation) != 1:
+            return tables
+        (run,), (other,) = training, evaluation
+        episodes = other.episodes.with_columns(phase=pl.lit("evaluation"))
+        logged = other.scalars.with_columns(tag="eval/" + pl.col("tag"))
+        joined = replace(run, name=self._name, path=self._path, evaluations=episodes, notes=run.notes + other.notes)
+        joined = replace(joined, scalars=pl.concat([run.scalars, logged]))
+        return [joined, *(each for each in tables if each is not run and each is not other)]
+
+    def _read_tracked(self, path: Path) -> list[Tracked]:
+        return [each for each in read_tracked(path, self._mapped) if len(each.scalars)]
+
+    def _as_run(self, tracked: Tracked) -> Run:
+        """A tracker's folders are named by ids, so its own name for the run takes the place of the last."""
+        is_database = self._files["tracked"][0].suffix == ".db"
+        above = self._name if is_database else self._name.rpartition("/")[0]
+        name = "/".join(filter(None, [above, tracked.name])) if tracked.name else self._name
+        path = self._path / tracked.name if is_database else self._path
+        run = Run(name, path, tracked.source, scalars=tracked.scalars, notes=tracked.notes, error=tracked.error)
+        return replace(run, hyperparameters=tracked.settings, status="failed" if tracked.error else None)
 
     def runs_beside(self, record: Run) -> list[Run]:
         """The record, with whatever it lacks taken from the trainer's own files; then any other runs there."""
@@ -130,10 +154,18 @@ class Folder:
         columns = {signal: name for monitor in monitors for signal, name in monitor.columns.items()}
         episodes, monitored_evaluations, notes = join_monitors(monitors)
         notes += [note for run in progress for note in run.notes]
-        events, event_notes = join_restarts(self._each(files["events"], read_event_file))
+        event_files = self._each(files["events"], read_event_file)
+        events, event_notes = join_restarts(event_files)
         sources = [run.scalars for run in progress]
         if not any(map(len, sources)):
-            for scalars, more_notes in self._each(files["json lines"], lambda path: read_json_lines(path, mapped)):
+            for path in files["json lines"]:  # A history.json may be anything.
+                is_log = path.name != "history.json"
+                for scalars, more_notes in self._each([path], lambda path: read_json_lines(path, mapped), is_log):
+                    sources.append(scalars)
+                    notes += more_notes
+        sources += self._each(files["scalar file"], read_scalar_file)
+        if not (any(map(len, sources)) or len(events)):
+            for scalars, more_notes in self._each(files["printed"], lambda path: read_printed_log(path, mapped)):
                 sources.append(scalars)
                 notes += more_notes
         if own := next((run for run in progress if len(run.episodes) and episodes.is_empty()), None):
@@ -142,8 +174,7 @@ class Folder:
             sources += self._each([status], lambda path: checkpoint_rewards(path, self._path.name), is_log=False)
 
         scalars = _fullest_of_each_tag([*sources, _by_environment_steps(events)])
-        tags = scalars["tag"].unique()
-        source = next((name for start, name in _SOURCES_BY_TAG.items() if tags.str.starts_with(start).any()), None)
+        source = trainer_of(scalars["tag"].unique()) or ("torchrl" if files["scalar file"] else None)
         # EvalCallback's file has the same episodes as its environment's monitor, at their exact steps.
         saved = self._each(files["evaluations"], read_evaluations)
         evaluations = pl.concat(saved) if saved else monitored_evaluations
@@ -158,6 +189,8 @@ class Folder:
             scalars,
             notes=list(dict.fromkeys(notes + event_notes)),
             columns=columns,
+            restarts=max(0, sum(len(file.scalars) > 0 for file in event_files) - 1),
+            hyperparameters=next((file.settings for file in event_files if file.settings), {}),
         )
 
     def _series(self, is_unity: bool) -> list[Series]:
@@ -181,7 +214,7 @@ class Folder:
         if (
             run.episodes.is_empty()
             and "reward" in logged
-            and logged["reward"].tag in EPISODE_TAGS
+            and logged["reward"].tag in tags_for("episode reward")
             and "export" not in run.source
         ):
             return replace(run, episodes=_episodes_from_tags(run))
@@ -231,7 +264,7 @@ def _fullest_of_each_tag(sources: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 def _by_environment_steps(events: pl.DataFrame) -> pl.DataFrame:
     """OmniSafe and RLlib's new API number their events by iteration, and log the steps as one more statistic."""
-    if not (tag := first_named(STEP_COUNT_TAGS, events["tag"].unique())):
+    if not (tag := first_named(tags_for("step count"), events["tag"].unique())):
         return events
     counts = events.filter(pl.col("value").is_between(0, 2**62), tag=tag).unique("step", keep="last").sort("step")
     if counts.is_empty() or np.allclose(counts["step"], counts["value"], rtol=0.01):

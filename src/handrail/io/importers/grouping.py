@@ -1,14 +1,29 @@
 """Which files belong to one run, judged by where they lie."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from handrail.io.importers.bare_series import is_printed_log
 from handrail.io.policies.names import MODEL_FOLDERS, is_numbered_folder
 
-Kind = Literal["monitor", "evaluations", "events", "progress", "json lines", "table", "zip", "onnx", "torch"]
+Kind = Literal[
+    "monitor",
+    "evaluations",
+    "events",
+    "progress",
+    "json lines",
+    "scalar file",
+    "printed",
+    "tracked",
+    "table",
+    "zip",
+    "onnx",
+    "torch",
+]
 
 MODEL_KINDS: set[Kind] = {"zip", "onnx", "torch"}
 _BY_NAME: dict[str, Kind] = {
@@ -16,7 +31,8 @@ _BY_NAME: dict[str, Kind] = {
     "progress.csv": "progress",
     "progress.txt": "progress",
     "progress.json": "json lines",
-    "result.json": "json lines",
+    **dict.fromkeys(("result.json", "scores.jsonl", "metrics.jsonl", "history.json"), "json lines"),
+    "mlflow.db": "tracked",
 }
 _BY_SUFFIX: dict[str, Kind] = {
     **dict.fromkeys((".csv", ".tsv", ".parquet"), "table"),
@@ -24,12 +40,14 @@ _BY_SUFFIX: dict[str, Kind] = {
     ".zip": "zip",
     ".onnx": "onnx",
     ".npz": "evaluations",
+    ".wandb": "tracked",
 }
 
 _LOG_FOLDERS = {"logs", "log", "monitor", "monitors", "sb3_logs", "eval", "eval_logs"}
 _EVENT_FOLDERS = {"tb", "tb_logs", "tensorboard", "tensorboard_logs"}
-_PARTS_OF_A_RUN = MODEL_FOLDERS | _LOG_FOLDERS | _EVENT_FOLDERS
+_PARTS_OF_A_RUN = MODEL_FOLDERS | _LOG_FOLDERS | _EVENT_FOLDERS | {"nn"}
 
+_PRINTED, _TAG_DEPTH = (".log", ".txt", ".out"), 4
 _RECORD: Kind = "monitor"  # A record stands in the grouping as a log of episodes.
 
 Files = list[tuple[Kind, Path]]
@@ -46,6 +64,17 @@ def kind_of(path: Path) -> Kind | None:
         return "monitor"
     if "tfevents" in name:
         return "events"
+    if (name == "metrics.json" and path.with_name("run.json").exists()) or (
+        name == "meta.yaml" and path.with_name("metrics").is_dir()
+    ):
+        return "tracked"
+    if name.endswith(".csv") and any(parent.name == "scalars" for parent in path.parents[:_TAG_DEPTH]):
+        return "scalar file"
+    if name.endswith(".npy"):
+        return "table" if re.search("reward|return|score", name) else None
+    if name.endswith(_PRINTED) and name not in _BY_NAME:
+        with suppress(OSError):
+            return "printed" if path.is_file() and is_printed_log(path) else None
     is_other_arrays = name.endswith(".npz") and "eval" not in name
     return None if is_other_arrays else _BY_NAME.get(name) or _BY_SUFFIX.get(path.suffix.lower())
 
@@ -54,10 +83,16 @@ def group_files(files: Files, root: Path, records: Collection[Path]) -> Groups:
     """A record's folder keeps whatever its trainer saved in it."""
     groups: Groups = defaultdict(list, {record: [(_RECORD, record)] for record in records})
     with_events = {path.parent for kind, path in files if kind == "events"}
+    printed = Counter(path.parent for kind, path in files if kind == "printed")
     for kind, path in files:
         namesake = path.with_suffix("")  # ML-Agents writes X.onnx, or in 2020 X.csv, beside the folder X.
         if namesake in with_events and kind in ("table", "onnx"):
             groups[namesake].append(("progress" if kind == "table" else kind, path))
+        elif kind == "scalar file" or (kind == "events" and path.parent.name == "summaries" != root.name):
+            inner = next(parent for parent in path.parents if parent.name in ("scalars", "summaries"))
+            groups[inner.parent if inner.is_relative_to(root) and inner != root else root].append((kind, path))
+        elif kind == "printed" and printed[path.parent] > 1:  # As a cluster writes one for each job.
+            groups[namesake].append((kind, path))
         elif kind == "events" and is_evaluation(path.parent.name):  # Joined to training's, they would be a restart.
             groups[path.parent].append((kind, path))
         else:

@@ -3,8 +3,11 @@
 import numpy as np
 import polars as pl
 
+from handrail.io.runs.names import REWARD_TERMS, first_named, tags_for
+
 _FEWEST_ROWS_UNDONE = 3
 _BEGINNING = 0.05
+_SHORT, _WHOLE, _AT_THE_LIMIT = 0.5, 0.9, 0.3
 
 
 def falls_of(steps: np.ndarray) -> np.ndarray:
@@ -59,3 +62,31 @@ def each_tag_in_one_history(scalars: pl.DataFrame, subject: str) -> tuple[pl.Dat
     parts = [in_one_history(rows, subject) for rows in scalars.partition_by("tag")]
     notes = dict.fromkeys(note for _, notes in parts for note in notes)
     return pl.concat([scalars.clear(), *(rows for rows, _ in parts)]), list(notes)
+
+
+def without_first_episodes(scalars: pl.DataFrame, parts: list[pl.DataFrame], notes: list[str]) -> pl.DataFrame:
+    """After a restart the first episodes to end are the short ones, so the means dip until whole ones have ended."""
+    tags = scalars["tag"].unique()
+    length = first_named(tags_for("length"), tags)
+    means = [length, first_named(tags_for("reward"), tags)]
+    if None in means:
+        return scalars
+    is_early, usual, most = pl.lit(False), 0.0, max(_FEWEST_ROWS_UNDONE, len(scalars.filter(tag=length)) // 4)
+    for rows in (part.filter(pl.col("value").is_finite(), tag=length) for part in parts):
+        steps, lengths = rows["step"].to_numpy(), rows["value"].to_numpy()
+        if not len(steps):
+            continue
+        # Its time limit may be shorter than before: a mean is a whole number, over and over, only at a limit.
+        is_capped = lengths.max() % 1 == 0 and np.mean(lengths == lengths.max()) > max(_AT_THE_LIMIT, 3 / len(lengths))
+        is_whole = lengths >= _WHOLE * (min(usual, lengths.max()) if is_capped else usual)
+        if lengths[0] < _SHORT * usual and (
+            early := min(int(is_whole.argmax()) if is_whole.any() else len(steps), most)
+        ):
+            is_early |= pl.col("step").is_between(steps[0], steps[early - 1])
+        usual = float(np.median(lengths[is_whole][-20:])) if is_whole.any() else usual
+    kept = scalars.filter(~(is_early & (pl.col("tag").is_in(means) | pl.col("tag").str.contains(REWARD_TERMS))))
+    if len(kept) < len(scalars):
+        notes.append(
+            "the first episodes to end after a restart are short, so the means are left out until whole ones had"
+        )
+    return kept

@@ -11,10 +11,11 @@ import polars as pl
 
 from handrail.core.errors import HandrailError, first_line
 from handrail.core.signals import COLLISION_KEYS, GOAL_KEYS
-from handrail.io.importers.columns import EPISODE_COLUMNS, Mapped, first_named
+from handrail.io.importers.columns import EPISODE_COLUMNS, Mapped
 from handrail.io.importers.episode_table import signal_columns
 from handrail.io.importers.grouping import is_evaluation
 from handrail.io.importers.spreadsheet import Sheet, column_key, read_pieces
+from handrail.io.runs.names import first_named
 from handrail.io.runs.tables import EPISODES, conform
 
 MAX_UNPACKED_BYTES = 1_000_000_000

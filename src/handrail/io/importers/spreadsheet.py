@@ -176,6 +176,38 @@ def read_pieces(path: Path, is_header: Callable[[set[str]], bool], wanted: str) 
         yield _only_data(Sheet(path, "".join(lines[:-above]), cells, numbers, separator, notes), names)
 
 
+def read_headerless(path: Path) -> Sheet | None:
+    """A file that is one column of numbers, `value`, or two, `step` and `value`. None for any other."""
+    check_table_size(path)
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = [line for line in islice(io.StringIO(file.read(100_000)), _MAX_TITLE_LINES) if line.strip(" \n,;\t")]
+    for separator in ";\t|, ":
+        rows = [list(filter(None, _split(line, separator))) for line in lines]
+        is_data = [all(re.match(rf"{_NUMBER}|(?i:nan)$", cell) for cell in row) for row in rows]
+        titles = is_data.index(True) if any(is_data) else len(rows)
+        widths = {len(row) for row in rows[titles:-1]}
+        # A title is a sentence, where a header has a name for each column.
+        is_titled = all(len(row) == 1 and " " in row[0] for row in rows[:titles])
+        is_titled |= separator == " " and all(len(row) > 2 for row in rows[:titles])
+        if all(is_data[titles:-1]) and is_titled and (widths == {2} or (widths == {1} and separator == " ")):
+            names, notes = ["step", "value"][-widths.pop() :], list[str]()
+            cells = pl.concat(
+                _read_cells(path, text, len(names), separator) for text in _body(path, 0, separator, notes)
+            )
+            sheet = Sheet(
+                path, "", cells, pl.int_range(1, len(cells) + 1, dtype=pl.UInt32, eager=True), separator, notes
+            )
+            sheet = _only_data(sheet.filter(cells[:, 0].str.contains(r"^[-+.\dnNi]").fill_null(False)), names)
+            if len(names) == 1 or _counts_up(sheet.numbers("step")):
+                return sheet
+    return None
+
+
+def _counts_up(steps: pl.Series) -> bool:
+    """One column with decimal commas also splits into two."""
+    return bool((steps % 1 == 0).all() and (steps.diff() >= 0).sum() >= 0.9 * (len(steps) - 1))
+
+
 def _body(path: Path, skipped_lines: int, separator: str, notes: list[str]) -> Iterator[str]:
     """The text below the header, in pieces of whole rows, so that a large file is never in memory at once."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:

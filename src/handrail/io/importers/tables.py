@@ -1,12 +1,14 @@
 """Work out what kind of table a file is, and read the run or runs in it."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
 from handrail.core.errors import HandrailError
-from handrail.io.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_TAGS, Mapped, first_named, squash
+from handrail.io.importers.bare_series import may_be_reward, read_array
+from handrail.io.importers.columns import EPISODE_COLUMNS, FALLBACK_COLUMNS, STEP_TAGS, Mapped
 from handrail.io.importers.episode_table import RUN_COLUMNS, episode_columns, read_episodes
 from handrail.io.importers.scalar_table import (
     is_long,
@@ -17,8 +19,9 @@ from handrail.io.importers.scalar_table import (
     step_column,
     wandb_runs,
 )
-from handrail.io.importers.spreadsheet import Sheet, read_parquet, read_sheet
+from handrail.io.importers.spreadsheet import Sheet, read_headerless, read_parquet, read_sheet
 from handrail.io.runs import Run
+from handrail.io.runs.names import first_named, squash, tags_for
 
 MAX_RUNS_IN_A_TABLE = 1000
 _ROW = " row"  # No column has this name, since names are stripped.
@@ -37,7 +40,7 @@ def _runs_in(sheet: Sheet, name: str, mapped: Mapped) -> list[Run]:
     if is_long(sheet):
         return [Run(run, path, "table", scalars=read_long(part)) for run, part in _split_runs(sheet, name).items()]
     if is_tensorboard_export(sheet):
-        scalars, notes = read_tensorboard_export(sheet)
+        scalars, notes = read_tensorboard_export(sheet, may_be_reward(path.stem))
         return [Run(name, path, "tensorboard export", scalars=scalars, notes=notes)]
     if runs := wandb_runs(sheet):
         notes = ["a chart exported from W&B may be downsampled, and so incomplete"]
@@ -52,7 +55,7 @@ def _runs_in(sheet: Sheet, name: str, mapped: Mapped) -> list[Run]:
 
     is_progress = path.name.lower() == "progress.csv" and any("/" in name for name in names) and step_column(names, {})
     chosen = {} if is_progress else episode_columns(sheet, mapped)
-    if "reward" in chosen:
+    if "reward" in chosen and not _holds_rates(sheet, chosen):
         return [_episode_run(run, part, chosen, mapped) for run, part in _split_runs(sheet, name).items()]
     if step := step_column(names, mapped):
         parts = {name: sheet} if is_progress else _split_runs(sheet, name)
@@ -60,9 +63,19 @@ def _runs_in(sheet: Sheet, name: str, mapped: Mapped) -> list[Run]:
     raise HandrailError(f"{path} has no reward column among {', '.join(names[:12])}: name it with --column reward=NAME")
 
 
+def _holds_rates(sheet: Sheet, chosen: dict[str, str]) -> bool:
+    """A success of 0.3 is a mean over episodes, so the rows are not single ones."""
+    if not {"goals", "step"} <= chosen.keys():
+        return False
+    goals = sheet.cells[chosen["goals"]].str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return bool(goals.is_between(0, 1, closed="none").any() and first_named(tags_for("goals"), [chosen["goals"]]))
+
+
 def open_sheet(path: Path, mapped: Mapped) -> Sheet:
     if path.suffix.lower() == ".parquet":
         return read_parquet(path)
+    if bare := read_array(path) if path.suffix.lower() == ".npy" else read_headerless(path):
+        return _with_its_value_named(bare)
     known = {"episode", *map(squash, (*STEP_TAGS, *mapped.values()))}
     known = known.union(*EPISODE_COLUMNS.values(), *FALLBACK_COLUMNS.values())
     wanted = "a reward or a step column: name them with --column, as in --column reward=NAME"
@@ -72,6 +85,15 @@ def open_sheet(path: Path, mapped: Mapped) -> Sheet:
         return any(key.endswith("_min") or not known.isdisjoint(map(squash, (key, *key.split("/")))) for key in keys)
 
     return read_sheet(path, is_header, wanted)
+
+
+def _with_its_value_named(sheet: Sheet) -> Sheet:
+    stem = sheet.path.stem
+    if not may_be_reward(stem):
+        cells = sheet.cells if "step" in sheet.cells else sheet.cells.with_columns(step=sheet.rows.cast(pl.String))
+        return replace(sheet, cells=cells.rename({"value": "value" if stem in cells else stem}))
+    sheet.notes.append(f"{sheet.path} does not name its values, and they are taken for reward")
+    return replace(sheet, cells=sheet.cells.rename({"value": "reward"}))
 
 
 def _split_runs(sheet: Sheet, name: str) -> dict[str, Sheet]:
@@ -103,6 +125,12 @@ def _episode_run(name: str, sheet: Sheet, chosen: dict[str, str], mapped: Mapped
     episodes, evaluations = (episodes.filter(phase=phase) for phase in ("training", "evaluation"))
     if episodes.is_empty():
         raise HandrailError(f"{sheet.path} has no rows with a reward in {chosen['reward']!r}")
-    return Run(
-        name, sheet.path, "table", episodes, evaluations, notes=notes, columns=chosen, other_columns=sheet.cells.columns
-    )
+    run = Run(name, sheet.path, "table", episodes, evaluations, notes=notes, columns=chosen)
+    known = set(map(squash, tags_for("value loss", "entropy", "kl", "deviation")))
+    statistics = {
+        name: name for name in sheet.cells.columns if "loss" in name.lower().split("_") or squash(name) in known
+    }
+    if statistics and "step" in chosen and sheet.numbers(chosen["step"]).is_sorted():
+        with suppress(HandrailError):  # A column that nobody asked for must not refuse the table.
+            run = replace(run, scalars=read_wide(replace(sheet, notes=[]), chosen["step"], statistics))
+    return replace(run, other_columns=sheet.cells.columns)

@@ -25,6 +25,9 @@ from handrail.io.runs.files import read_arrays
 
 Source = str | os.PathLike[str] | Callable[..., Any] | Any
 
+WEIGHTS_KIND = "weights"
+"""A checkpoint of a network that only its own trainer can build."""
+
 _TORCH_SUFFIXES = (".pt", ".pth", ".cleanrl_model")
 
 
@@ -122,6 +125,8 @@ def _our_own(path: Path) -> Policy:
             raise Declined(f"{path} cannot be matched to its agent: {description['declined']}")
         case sb3_zip.KIND:
             return sb3_zip.rebuild(path, description["data"], weights, description["normalisation"])
+        case kind if kind == WEIGHTS_KIND:
+            raise Declined(f"{path.name} holds the weights of your own network, which only your code can build")
         case actor.KIND:
             return actor.Actor(weights, description)
         case mlp.KIND:

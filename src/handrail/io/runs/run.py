@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from handrail.io.runs.checkpoints import Checkpoint, list_checkpoints
 from handrail.io.runs.header import Plan, Task, read_header
 from handrail.io.runs.journal import Entry, read_journal
 from handrail.io.runs.live import current_status
+from handrail.io.runs.names import Role, first_named, tags_for
 from handrail.io.runs.probes import Probes, read_probes
 from handrail.io.runs.tables import EPISODES, SCALARS, STEP_STATISTICS, conform, read_rows
 
@@ -73,6 +75,7 @@ class Run:
     """Whether its episodes' steps can be set against its checkpoints'."""
     step_statistics: pl.DataFrame = field(default_factory=lambda: conform({}, STEP_STATISTICS))
     hyperparameters: dict[str, Any] = field(default_factory=dict)
+    restarts: int = 0
 
     @property
     def has_logs(self) -> bool:
@@ -115,6 +118,14 @@ class Run:
         rows = self.scalars.filter(pl.col("tag").is_in(tags), pl.col("value").is_finite())
         logged = set(rows["tag"].unique())
         return rows.filter(tag=next((tag for tag in tags if tag in logged), "")).drop("tag")
+
+    def named(self, role: Role) -> pl.DataFrame:
+        """`step` and finite `value` of a statistic, whatever this run's trainer calls it."""
+        return self.statistic(first_named(tags_for(role), self._tags) or "")
+
+    @cached_property
+    def _tags(self) -> list[str]:
+        return self.scalars["tag"].unique(maintain_order=True).to_list()
 
     def __repr__(self) -> str:
         return f"<Run {self.name!r}: {len(self.episodes)} episodes, {len(self.checkpoints)} checkpoints>"

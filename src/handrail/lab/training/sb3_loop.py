@@ -33,7 +33,7 @@ class _Recording(HandrailCallback):
         return self._landmarks
 
     def _make_writer(self, is_new_model: bool) -> RunWriter:
-        writer = RunWriter(self._recorder.out, self._header, self._resume)
+        writer = RunWriter(self._recording.out, self._header, self._resume)
         rewind_to_snapshot(writer.folder)  # There is none, so this starts again; the seed gives the same run.
         return writer
 

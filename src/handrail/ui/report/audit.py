@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from handrail.diagnostics.comparison import comparison_table, group_runs, overall
 from handrail.diagnostics.result import RunAudit
+from handrail.diagnostics.sweep import rank_groups
 from handrail.ui.report.audit_figures import audit_figures, comparison_figure, finding_figure
 from handrail.ui.report.document import Card, Report, Section, Table
 from handrail.ui.report.figure import slug
@@ -21,7 +22,10 @@ def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
     groups, (standing, verdict) = group_runs(audits), overall(audits)
     caption = "Means over the last twentieth of each run's steps. Brackets are 95% intervals over seeds."
     table = Table("Compared", *comparison_table(groups), caption, leads=True)
-    return [Section("All runs", standing, verdict, [], [], [], comparison_figure(groups), tables=[table])]
+    rankings = rank_groups(groups)
+    tables = [*(Table(each.title, *each.table(), each.caption, leads=True) for each in rankings), table]
+    decisions = [each.decision for each in rankings]
+    return [Section("All runs", standing, verdict, decisions, [], [], comparison_figure(groups), tables=tables)]
 
 
 def _run_section(audit: RunAudit, prefix: str) -> Section:

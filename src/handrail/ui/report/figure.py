@@ -79,6 +79,9 @@ class Figure:
             spec["title"] = {"text": {"expr": f"{json.dumps(self.slider)}[stop]"}, "fontSize": 15}
         return {**spec, "config": _STYLE, "background": "white"}
 
+    def chart(self) -> Any:
+        return alt.ConcatChart.from_dict(self.spec(), validate=False)
+
     def for_page(self) -> dict[str, Any]:
         spec, csv = self.spec(), self.csv()
         layout = {"aspect": self.aspect, "narrowest": self.narrowest, "slider": self.slider}
