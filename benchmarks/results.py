@@ -22,6 +22,7 @@ _PACKAGES = {
     "envpool",
     "tbparse",
     "reward-scope",
+    "rsl-rl-lib",
     "pydsmc",
     "sequentialized-barnard-tests",
 }

@@ -1,5 +1,6 @@
 import argparse
 import threading
+from contextlib import closing
 
 import gymnasium
 import jax.numpy as jnp
@@ -38,7 +39,7 @@ def test_a_batch_gives_the_episodes_that_the_wrapper_does(tmp_path, convert):
     envs = handrail.RecordRun(SyncVectorEnv([Line] * 40), tmp_path / "wrapper")
     envs.reset(seed=0)
     envs.action_space.seed(0)
-    with envs, handrail.Recorder(tmp_path / "batch", env=envs.env) as recorder:
+    with closing(envs), handrail.Recorder(tmp_path / "batch", env=envs.env) as recorder:
         for step in range(70):
             result = envs.step(actions := envs.action_space.sample())
             recorder.step(*(as_arrays(convert, each) for each in (actions, *result)))

@@ -127,7 +127,7 @@ def could_count(key: str, value: Any) -> bool:
     return numbers.dtype.kind in "biuf" and numbers.size == 1 and float(numbers.item()).is_integer()
 
 
-def info_of(infos: dict[str, Any], copy: int) -> dict[str, Any]:
+def info_of(infos: Mapping[str, Any], copy: int) -> dict[str, Any]:
     """One copy's share of a dict of arrays, in which `_key` says which copies reported `key`."""
     info = {}
     for key, values in infos.items():

@@ -65,7 +65,7 @@ def audit_run(
 ) -> RunAudit:
     values, unreadable, notes = _probe_checkpoints(run, source or ProbeSource(), loader or Loader())
     problems = list(map(str, unreadable.values()))
-    trials = _trials(run, source and source.env, loader or Loader(), notes)
+    trials = _trials(run, source.env if source else None, loader or Loader(), notes)
     if trials and run.task.reward_threshold is None and not run.status:
         run = replace(run, task=run.task.model_copy(update={"reward_threshold": trials.reward_threshold}))
     if values is None and problems:
@@ -91,7 +91,7 @@ def _trials(run: Run, env: str | None, loader: Loader, notes: list[str]) -> Tria
             return run_trials(policy, environment) if policy.has_finite_weights else None
     except HandrailError as error:
         notes.append(f"the last checkpoint could not be played in {env}: {error}")
-        return None
+    return None
 
 
 def audit_again(run: Run, earlier: RunAudit | None) -> RunAudit:

@@ -33,7 +33,12 @@ def groups_frame(groups: Sequence[Group]) -> pl.DataFrame:
     rows = []
     for group in groups:
         reward = group.level("reward")
-        facts = {"group": group.name, "task": group.task or None, "seeds": len(group.audits), "warned": group.alarmed}
+        facts: dict[str, Any] = {
+            "group": group.name,
+            "task": group.task or None,
+            "seeds": len(group.audits),
+            "warned": group.alarmed,
+        }
         facts |= {"reward": reward.estimate, "reward_low": reward.low, "reward_high": reward.high}
         facts |= {signal: group.level(signal).estimate for signal in ("goals", "collisions")}
         rows.append(_with_settings(facts, group, groups))

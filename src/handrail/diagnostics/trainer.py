@@ -40,7 +40,7 @@ class Trainer:
 
     @classmethod
     def of(cls, run: Run) -> Self:
-        settings, shaping, rate_changed_at = dict(run.hyperparameters), {}, None
+        settings, shaping, rate_changed_at = dict(run.hyperparameters), dict[str, Any](), None
         if run.source == "handrail":
             agent, shaping = run.config.get("agent", {}), run.config.get("intervention") or {}
             settings = {name: agent[key] for key, name in _OUR_NAMES.items() if key in agent}

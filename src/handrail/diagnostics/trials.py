@@ -40,7 +40,7 @@ def run_trials(policy: Policy, environment: gymnasium.Env[Any, Any]) -> Trials:
 
 
 def _rewards(policy: Policy, envs: Any, rng: np.random.Generator | None = None, edit: Any = None) -> np.ndarray | None:
-    rewards, steps, deadline = [], 0, time.monotonic() + _MOST_SECONDS
+    rewards, steps, deadline = list[float](), 0, time.monotonic() + _MOST_SECONDS
     while len(rewards) < _EPISODES and steps < _MOST_STEPS and time.monotonic() < deadline:
         (observations, _), total = envs.reset(seed=len(rewards)), 0.0
         played = run_policy(policy, envs, observations, policy.blank_memory(1), rng, edit, needs_scores=False)

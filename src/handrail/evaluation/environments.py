@@ -64,8 +64,13 @@ def reward_threshold(env: Any) -> float | None:
     inner = env.unwrapped.envs[0] if isinstance(env.unwrapped, SyncVectorEnv) else env
     spec = inner.unwrapped.spec
     registered = gymnasium.registry.get(spec.id) if spec else None
-    if registered is None or any(
-        key != "render_mode" and repr(value) != repr(registered.kwargs.get(key)) for key, value in spec.kwargs.items()
+    if (
+        spec is None
+        or registered is None
+        or any(
+            key != "render_mode" and repr(value) != repr(registered.kwargs.get(key))
+            for key, value in spec.kwargs.items()
+        )
     ):
         return None
     for each in (*wrappers_of(env), *wrappers_of(inner)):

@@ -145,7 +145,9 @@ class Batches:
                     values[:, :: max(1, values.shape[1] // _SAMPLED_COPIES)],
                     largest_sizes(values),
                 )
-        is_sound = {name: (peak < HUGE).reshape(len(peak), -1).all(axis=1) for name, peak in peaks.items()}
+        is_sound: dict[str, Any] = {
+            name: (peak < HUGE).reshape(len(peak), -1).all(axis=1) for name, peak in peaks.items()
+        }
         for at, step in enumerate(ends.tolist()):
             for (source, name), values in series.items():
                 statistics.see_part(step, source, name, values[at])

@@ -88,10 +88,10 @@ class EpisodeTracker:
         places = _table(episode.places).astype(float)
         bounds = self._among_positions if "position" in info else self._among_observations
         with np.errstate(all="ignore"):  # An environment that has blown up is for the audit to report.
-            behaviour = episode_behaviour(places, _table(episode.actions))
+            behaviour: dict[str, Any] = episode_behaviour(places, _table(episode.actions))
             behaviour["coverage"] = bounds.covered_by(places)
         if not (places.size and len(episode.actions[0])):  # The trainer gave no observations, or no actions.
-            behaviour = dict.fromkeys(behaviour)  # type: ignore[arg-type]
+            behaviour = dict.fromkeys(behaviour)
         bonus, notes = episode.curiosity_reward or 0.0, intervention_notes(info)
         return {
             "reward": episode.reward - bonus,

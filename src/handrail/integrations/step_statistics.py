@@ -175,9 +175,9 @@ class StepStatistics:
             if moments.add(step, batch):
                 self._blown_up.add(source)
         elif isinstance(batch, Mapping | tuple):
-            whole = space if name else self._spaces.get(source)
+            whole: Any = space if name else self._spaces.get(source)
             for key, part in batch.items() if isinstance(batch, Mapping) else enumerate(batch):
-                inner = whole[key] if isinstance(whole, spaces.Dict | spaces.Tuple) else None
+                inner = whole[key] if hasattr(whole, "spaces") else None
                 self.see_batch(step, source, part, f"{name or source}[{key!r}]", inner)
         elif batch is not None:
             self.see_batch(step, source, to_host(batch), name, space)

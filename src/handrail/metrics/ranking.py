@@ -19,7 +19,7 @@ def interquartile_mean(scores: Scores) -> Interval:
     """The mean of the middle half of all runs (Agarwal et al., 2021).
 
     Seeds are resampled within each task. The percentile interval is too narrow at a few seeds, so the resamples' spread
-    is widened as Student's interval is.
+    is widened as Student's interval is, with the degrees of freedom of the runs that are kept.
     """
     estimate, fewest = float(stats.trim_mean(np.concatenate(scores), 0.25)), min(map(len, scores))
     if fewest < 2:
@@ -27,7 +27,8 @@ def interquartile_mean(scores: Scores) -> Interval:
     rng = np.random.default_rng(0)
     resampled = np.concatenate([rng.choice(each, (_RESAMPLES, len(each))) for each in scores], axis=1)
     spread = stats.trim_mean(resampled, 0.25, axis=1).std() * math.sqrt(fewest / (fewest - 1))
-    reach = float(spread * stats.t.ppf(0.975, sum(len(each) - 1 for each in scores)))
+    kept = (count := resampled.shape[1]) - 2 * (count // 4)
+    reach = float(spread * stats.t.ppf(0.975, max(1, kept - len(scores))))
     return Interval(estimate, estimate - reach, estimate + reach)
 
 

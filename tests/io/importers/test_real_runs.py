@@ -99,5 +99,8 @@ def test_every_folder_gets_a_verdict_with_no_flags(real, handrail_cli):
 
     audit = handrail.audit(real)
     alarmed = [(each.run.name, each.alarms[0].kind) for each in audit.runs if each.alarms]
-    assert alarmed == [("sb3-zoo/dqn/CartPole-v1_1", "regression")]
+    assert alarmed == [
+        ("sb3-zoo/dqn/CartPole-v1_1", "regression"),
+        ("tensorboard-csv/CartPole-v1__dqn__1__1784176522", "regression"),
+    ]
     assert sorted(len(group["runs"]) for group in audit.to_json()["groups"])[-4:] == [1, 2, 3, 3]

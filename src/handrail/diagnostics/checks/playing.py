@@ -101,12 +101,12 @@ class Tester:
                 earlier = seen
                 seen, reward, terminated, truncated, info = self.env.step(deepcopy(action))
                 episode.actions.append(action)
-                episode.rewards.append(float(np.sum(reward)))
+                episode.rewards.append(float(np.asarray(reward).sum()))
                 episode.terminated, episode.truncated = bool(terminated), bool(truncated)
                 episode.reuses_array |= not np.array_equal(flat(earlier), episode.observations[-1], equal_nan=True)
                 episode.observations.append(flat(seen))
                 for signal, total in zip((self.success, self.failure), counts, strict=True):
-                    signal.count(total, seen, reward, (episode.terminated, episode.truncated), info)
+                    signal.count(total, seen, episode.rewards[-1], (episode.terminated, episode.truncated), info)
                 for name, value in reward_terms(info):
                     episode.terms[name] = episode.terms.get(name, 0) + value
                 if episode.has_ended or len(episode) >= MOST_STEPS or (is_timed and not self.has_time):
@@ -131,6 +131,6 @@ def flat(observation: Any) -> np.ndarray:
 def features_of(space: Any, name: str = "observation") -> list[tuple[str, Any]]:
     """The name and space of each part, in the order of `flat`."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
-        keys = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
+        keys: Any = sorted(space.spaces) if isinstance(space, spaces.Dict) else range(len(space))
         return [part for key in keys for part in features_of(space[key], f"{name}[{key!r}]")]
     return [(name, space)] if getattr(space, "shape", None) is not None else []

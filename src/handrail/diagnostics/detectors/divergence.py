@@ -38,7 +38,7 @@ def divergence(evidence: Evidence) -> list[Finding]:
         broken = _not_finite("weights", moved["step"].to_numpy(), ~is_finite.to_numpy(), remedy)
     if probed is not None and probed.finite_weights is not None and not probed.finite_weights.all():
         broken = _not_finite("weights", probed.steps, ~probed.finite_weights, remedy)
-    if blow_up := first_blow_up(run, broken and broken.step):
+    if blow_up := first_blow_up(run, broken.step if broken else None):
         return [_traced(evidence, blow_up, broken)]
     if broken:
         return [broken]

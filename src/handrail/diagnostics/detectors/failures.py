@@ -66,7 +66,7 @@ def _too_many_crashes(evidence: Evidence) -> Finding | None:
     evaluations = evaluations.filter(pl.col("step") >= history.recent["step"][0])
     if len(evaluations) >= FEWEST_EPISODES:
         flags, where = evaluations.select(COLLIDED & NO_GOAL).to_series(), "evaluation episodes"
-    rate = intervals.proportion(flags.sum(), len(flags))
+    rate = intervals.proportion(int(flags.sum()), len(flags))
     # A rate that is falling fast may be under the limit by now.
     if rate.low <= limit or flags.tail(max(FEWEST_EPISODES, len(flags) // 3)).to_numpy().mean() <= limit:
         return None

@@ -85,7 +85,7 @@ def _began_badly(evidence: Evidence) -> bool:
 
 def _finding(evidence: Evidence) -> Finding:
     history, (reward, goals) = evidence.history, (evidence.progress.reward, evidence.progress.goals)
-    parts, facts, picture = [], {}, []
+    parts, facts, picture = [], dict[str, float](), []
     if reward:
         parts.append(f"reward began at {short_number(reward.start)} and ends at {short_number(reward.final)}")
         facts |= {"starting_reward": reward.start, "final_reward": reward.final}

@@ -1,6 +1,7 @@
 """RLlib's workers report each episode with their metrics, and the driver records them after each iteration."""
 
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def _report(success: SignalSource, failure: SignalSource, *, episode: Any, metri
         totals = [count.total if signal.seen else np.nan for signal, count in zip(signals, counts, strict=True)]
     except Exception:  # Recording must not cost a worker. The signals are then unknown, and the driver says so.
         totals = [np.nan, np.nan]
-    row = sum(chunk.get_return() for chunk in chunks), sum(map(len, chunks)), episode.is_terminated, *totals
+    row = sum(chunk.get_return() for chunk in chunks), episode.t, episode.is_terminated, *totals
     for name, value in zip(_COLUMNS, row, strict=True):
         metrics_logger.log_value((_KEY, name), float(value), reduce="item_series")
 
@@ -78,7 +79,7 @@ def _pass_on(recorder: Recorder, algorithm: Any, what: str) -> None:
     learners, rate = algorithm.learner_group, recorder.hyperparameters.get("learning_rate")
 
     def change(learner: Any) -> None:
-        for _, optimizer in learner.get_optimizers_for_module():
+        for _, optimizer in chain.from_iterable(map(learner.get_optimizers_for_module, learner.module.keys())):
             if what == "step":
                 optimizer.state.clear()
             for group in optimizer.param_groups if what == "learning-rate" else ():

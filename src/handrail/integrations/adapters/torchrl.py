@@ -19,7 +19,7 @@ def attach(collector: Any, out: Any, options: dict[str, Any]) -> Recorder:
             "handrail.RecordRun"
         )
     policy, frames = getattr(collector, "policy", None), collector.total_frames
-    usual = {
+    usual: dict[str, Any] = {
         "model": policy if hasattr(policy, "named_parameters") else None,
         "total_steps": int(frames) if 0 < frames < float("inf") else None,
     }

@@ -30,6 +30,8 @@ from handrail.io.runs.tables import EPISODES, SCALARS, conform
 _LFS_POINTER = b"version https://git-lfs"
 _LOG_KINDS = {"monitor", "evaluations", "events", "progress", "json lines", "scalar file", "printed", "tracked"}
 
+_SAVE_THEIR_BEST = ("skrl", "rl_games")  # It is a copy under another name, and no other agent.
+
 _T = TypeVar("_T")
 
 
@@ -61,6 +63,8 @@ class Folder:
             (progress if len(runs) == 1 else tables).extend(runs)
         logged = self._logged_run(progress)
         series = self._series(is_unity=logged.source == "ml-agents")
+        if logged.source in _SAVE_THEIR_BEST and series:
+            series = [max(series, key=lambda each: len(each.saved))]
         # A lone table beside checkpoints or statistics is that run's own.
         if (
             len(tables) == 1

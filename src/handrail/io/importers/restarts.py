@@ -7,7 +7,7 @@ from handrail.io.runs.names import REWARD_TERMS, first_named, tags_for
 
 _FEWEST_ROWS_UNDONE = 3
 _BEGINNING = 0.05
-_SHORT, _WHOLE, _AT_THE_LIMIT = 0.5, 0.9, 0.3
+_SHORT, _WHOLE, _AT_THE_LIMIT = 0.1, 0.9, 0.3
 
 
 def falls_of(steps: np.ndarray) -> np.ndarray:

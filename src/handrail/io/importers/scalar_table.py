@@ -107,7 +107,8 @@ def read_json_lines(path: Path, mapped: Mapped) -> tuple[pl.DataFrame, list[str]
             lists = [
                 each for each in (whole.values() if isinstance(whole, dict) else [whole]) if isinstance(each, list)
             ]
-            scalars = from_records(max(lists, key=len), mapped, notes)
+            longest = max(lists, key=len)
+            scalars = from_records(longest, mapped, notes)
     if scalars.is_empty():
         raise HandrailError(f"{path} holds no lines of JSON with a count of steps")
     return scalars, [f"{path}: skipped {len(unread)} lines that are not whole JSON"] * bool(unread) + notes

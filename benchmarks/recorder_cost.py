@@ -1,0 +1,57 @@
+"""rsl_rl's PPO on 4,096 environments: the time spent in Handrail, as a share of rsl_rl's own. Needs rsl-rl-lib.
+
+The simulator does next to nothing, which leaves the least to compare with. The networks are of Isaac Lab's size.
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import redirect_stdout
+
+from results import ROOT, store
+from timing import pin_to_one_core
+
+pin_to_one_core()
+sys.path.append(str(ROOT / "tests"))
+
+from robots import Robots, runner_for
+
+import handrail
+
+COPIES, FEATURES, STEPS, ITERATIONS, ROUNDS = 4096, 48, 24, 3, 3
+
+
+def timed(function, spent: list[float]):
+    def call(*arguments, **named):
+        began = time.perf_counter()
+        try:
+            return function(*arguments, **named)
+        finally:
+            spent.append(time.perf_counter() - began)
+
+    return call
+
+
+def share_of_one_run() -> dict:
+    """rsl_rl's steps and updates are timed within the same run, so that the machine's noise falls on both alike."""
+    runner, theirs, whole = runner_for(Robots(COPIES, FEATURES, 100), hidden=(128, 128, 128), steps=STEPS), [], []
+    for owner, name in (
+        ("env", "step"),
+        *(("alg", each) for each in ("act", "process_env_step", "compute_returns", "update")),
+    ):
+        setattr(getattr(runner, owner), name, timed(getattr(getattr(runner, owner), name), theirs))
+    runner.cfg["check_for_nan"] = False  # Or it would count as ours.
+    with tempfile.TemporaryDirectory() as folder:
+        handrail.record(runner, folder, failure=lambda observations, rewards, terminated, *rest: terminated)
+        timed(runner.learn, whole)(ITERATIONS)
+        episodes = len(handrail.load_run(folder).episodes)
+    return {"rsl_rl_seconds": sum(theirs), "other_seconds": sum(whole) - sum(theirs), "episodes": episodes}
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", handrail.HandrailWarning)
+    with redirect_stdout(sys.stderr):
+        rounds = [share_of_one_run() for _ in range(ROUNDS)]
+    print([f"{each['other_seconds'] / each['rsl_rl_seconds']:.2%}" for each in rounds])
+    store("speed/recorder", {"rounds": rounds})
