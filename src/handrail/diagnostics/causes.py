@@ -39,7 +39,7 @@ def _with_suspects_settled(findings: list[Finding], evidence: Evidence) -> list[
     is_solved = evidence.progress.is_solved
     certain = [each for each in findings if not isinstance(each, Suspect)]
     if is_solved:
-        certain = [_as_note(each) if each.kind in SET_UP and _may_be_harmless(each) else each for each in certain]
+        certain = [_as_note(each) if _may_be_harmless(each) else each for each in certain]
     alarms = [each for each in certain if each.severity != "info"]
     harms = {each.kind for each in alarms} & {*_SYMPTOMS, "evaluation-gap"}
     if evidence.progress.has_learned:  # Then these come of its task and its rewards, more likely than of its settings.
@@ -57,8 +57,9 @@ def _with_suspects_settled(findings: list[Finding], evidence: Evidence) -> list[
 
 
 def _may_be_harmless(finding: Finding) -> bool:
-    """A deviation that explodes goes on to NaN, however well the agent does now."""
-    return finding.severity == "warning" and finding.kind != "bad-episodes" and "deviation" not in finding.evidence
+    """A blind agent can succeed by its own noise, and a deviation that explodes goes on to NaN."""
+    is_of_the_trainer = finding.kind in ("bad-updates", "bad-actions")
+    return finding.severity == "warning" and is_of_the_trainer and "deviation" not in finding.evidence
 
 
 def _as_note(finding: Finding) -> Finding:
