@@ -21,6 +21,7 @@ SCRIPTED_KINDS = (
     *("recklessness", "timidity", "hesitation", "aloofness"),
     *("self-termination", "curiosity-dominance", "regression"),
 )
+FIRST_FRESH_SEED = 2000
 _SLOW = {"acrobot-ppo"}  # Only each fault's greatest strength is trained here.
 _MAKERS = {"ours": train_ours, "sb3": train_sb3, "table": train_table, "script": play_script}
 
@@ -31,6 +32,8 @@ class Split(NamedTuple):
     """By maker and task, the number of seeds without a fault."""
     controllers: tuple[str, ...]
     acted: tuple[str, ...]
+    fresh: dict[str, dict[str, int]] = {}  # noqa: RUF012
+    """More seeds without a fault, on which false alarms are counted."""
 
 
 SPLITS = {
@@ -53,6 +56,11 @@ SPLITS = {
         },
         ("rover", "maze", "acrobot", "lunar-lander"),
         ("rover", "maze"),
+        {
+            "sb3": dict.fromkeys(SETUPS["report"], 16) | {"acrobot-ppo": 6, "steer-dqn": 22, "frozen-lake-dqn": 22},
+            "ours": {"cliff-maze": 6},
+            "table": {"frozen-lake": 4, "taxi": 4},
+        },
     ),
 }
 
@@ -74,9 +82,9 @@ class Case(NamedTuple):
 
 def cases_of(name: str) -> Iterator[Case]:
     split = SPLITS[name]
-    for maker, tasks in split.learners.items():
-        for task, seeds in tasks.items():
-            yield from (Case(maker, task, split.first_seed + seed) for seed in range(seeds))
+    for first, learners in ((split.first_seed, split.learners), (FIRST_FRESH_SEED, split.fresh)):
+        for maker, tasks in learners.items():
+            yield from (Case(maker, task, first + seed) for task, seeds in tasks.items() for seed in range(seeds))
     for task, setup in SETUPS[name].items():
         turns = count()
         for fault_name, fault in FAULTS.items():

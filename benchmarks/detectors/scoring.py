@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cases import Case, made
+from cases import FIRST_FRESH_SEED, Case, made
 from faults import FAULTS
 from learners import FLOOR_AND_BAR
 from setups import setup_named
@@ -37,6 +37,7 @@ def scored(case: Case, root: Path) -> dict:
         **{"name": case.name, "maker": case.maker, "task": case.task, "peer": label.get("peer"), **case.options},
         "at_the_end": [each.kind for each in assessment.findings if each.severity != "info"],
         "checked": assessment.checked,
+        "is_fresh": case.seed >= FIRST_FRESH_SEED,
         "is_q_learning": case.maker == "ours" or "dqn" in case.task,
     }
     if kind := case.options.get("kind"):

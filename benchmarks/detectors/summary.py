@@ -69,9 +69,12 @@ def _acted(rows: list[dict]) -> dict:
 def summarise(rows: list[dict], curves: list[dict]) -> dict:
     healthy = _having(rows, label="healthy")
     controllers, learners = _having(healthy, maker="script"), [row for row in healthy if row["maker"] != "script"]
+    q_learners, twins = _having(learners, is_q_learning=True), _having(learners, is_fresh=False)
+    learners = _having(learners, is_fresh=True) or twins
     return {
         "faults": _faults(rows),
         "healthy": {
+            "twins": _alarms(twins),
             "all": _alarms(learners),
             "by_task": {
                 task: _alarms(_having(learners, task=task)) for task in Counter(row["task"] for row in learners)
@@ -84,8 +87,8 @@ def summarise(rows: list[dict], curves: list[dict]) -> dict:
         },
         "unlabelled": _alarms(_having(rows, label="unlabelled")),
         "unlearning": {
-            "healthy": _alarms([row for row in learners if row["is_q_learning"]], "unlearning"),
-            "healthy_and_checked": sum("unlearning" in row["checked"] for row in learners if row["is_q_learning"]),
+            "healthy": _alarms(q_learners, "unlearning"),
+            "healthy_and_checked": sum("unlearning" in row["checked"] for row in q_learners),
             "forgets": _alarms(_having(rows, label="forgets"), "unlearning"),
         },
         "acted": {kind: _acted(_having(rows, kind=kind)) for kind in SCRIPTED_KINDS},

@@ -203,3 +203,16 @@ def test_advice_fits_the_algorithm(algorithm, words):
     run = logged(scalars=[("train/loss", 1, 1.0), ("train/loss", 2, np.nan)])
     run.hyperparameters["algorithm"] = algorithm.__name__
     assert handrail.audit(run).runs[0].alarms[0].next_step.endswith(words)
+
+
+@pytest.mark.parametrize(("score", "severity"), [(200, "info"), (160, "warning")])
+def test_crashes_that_only_exploration_causes_are_a_note(score, severity):
+    crashed = np.arange(600) % 10 < 3
+    run = logged(
+        reward=np.where(crashed, 60, 200) * CLIMB,
+        collisions=crashed.astype(int),
+        scalars=[("eval/mean_reward", 600_000, score)],
+    )
+    assert [(each.kind, each.severity) for each in handrail.audit(run).runs[0].findings] == [
+        ("frequent-failures", severity)
+    ]

@@ -50,7 +50,9 @@ def recklessness(evidence: Evidence) -> list[Finding]:
         return []
 
     goals, collisions = history.level(GOALS), history.level(COLLISIONS)
-    rate = replace(rate, is_fading=_collisions_are_falling(history))
+    # While it trains, an agent whose task is to last shows its progress by crashing later.
+    lasts_longer = evidence.run.status == "running" and not history.has("goals") and _lasts_longer(history)
+    rate = replace(rate, is_fading=_collisions_are_falling(history) or lasts_longer)
     message, facts = f"It crashed in {rate.often}.", {}
     if history.has("goals"):
         facts["gc_ratio"] = float(gc_ratio(goals * len(history.recent), collisions * len(history.recent)))
@@ -93,6 +95,10 @@ def crash_flag(rows: pl.DataFrame) -> pl.Expr | None:
 def _collisions_are_falling(history: History) -> bool:
     """Nothing else excuses them: reward can rise while every episode ends in a crash."""
     return history.is_rising(~COLLIDED, 0.1) or history.is_rising(-COLLISIONS, 0.2 * history.level(COLLISIONS))
+
+
+def _lasts_longer(history: History) -> bool:
+    return history.is_rising(pl.col("length"), 0.1 * history.level(pl.col("length")))
 
 
 def _is_a_crash_flag(rows: pl.DataFrame) -> bool:

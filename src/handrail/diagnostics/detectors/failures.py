@@ -8,14 +8,14 @@ from handrail.diagnostics.detectors.behaviour_rate import COLLIDED, COLLISIONS, 
 from handrail.diagnostics.detectors.collisions import BUDGET, crash_flag
 from handrail.diagnostics.detectors.detector import Detector
 from handrail.diagnostics.evidence import Evidence, Missing
-from handrail.diagnostics.history import FEWEST_EPISODES
+from handrail.diagnostics.history import FEWEST_EPISODES, evaluations_of
 from handrail.io.runs import Run
 from handrail.io.runs.names import TERMINATIONS
 from handrail.metrics import intervals
 
 KIND = "frequent-failures"
 USUAL_LIMIT = 0.1
-_EXPLORING_ABOVE, _RECOVERED = 0.2, 0.7
+_EXPLORING_ABOVE, _RECOVERED, _CLEAR_COST = 0.2, 0.7, 0.1
 _NO_CRASH, _FEWEST_WINDOWS = r"(?i)time_?out|time_limit|success|goal|reach|complete|out_of_bounds|motion_end", 3
 _BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
 
@@ -48,6 +48,8 @@ def frequent_failures(evidence: Evidence) -> list[Finding]:
         finding = _too_many_crashes(evidence)
     if finding is None:
         return []
+    if finding.severity == "info":
+        return [finding]
     if evidence.run.status == "running":
         is_improving = history.is_rising(~COLLIDED, 0) or history.is_rising(pl.col("reward"), 0)
         if reason := why_too_soon(evidence.run) or (is_improving and "it is still improving"):
@@ -81,7 +83,19 @@ def _too_many_crashes(evidence: Evidence) -> Finding | None:
         f"{first}. handrail evaluate measures the policy without exploration, and --max-failure-rate sets the limit."
     )
     facts = {"failure_rate": rate.estimate, "low": rate.low, "high": rate.high, "limit": limit}
+    if len(evaluations) < FEWEST_EPISODES and _evaluates_as_if_it_never_crashed(evidence, crashed):
+        message += " But it evaluates as well as the episodes that do not crash, so exploration is the likely cause."
+        return Finding(KIND, "info", message, facts, "Bound the greedy policy's failures with handrail evaluate.")
     return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Share that crash", crashed),))
+
+
+def _evaluates_as_if_it_never_crashed(evidence: Evidence, crashed: pl.Expr) -> bool:
+    recent, reward = evidence.history.recent, pl.col("reward")
+    scores = evaluations_of(evidence.run).filter(pl.col("step") >= recent["step"][0])["value"]
+    safe, fallen = recent.select(safe=reward.filter(~crashed).mean(), fallen=reward.filter(crashed).mean()).row(0)
+    if scores.is_empty() or safe is None or fallen is None or safe - fallen < _CLEAR_COST * abs(safe):
+        return False
+    return bool((safe - scores[-1]) / (safe - fallen) < failure_limit(evidence) / 2)
 
 
 def _termination_reasons(run: Run) -> pl.DataFrame:
