@@ -13,6 +13,7 @@ nav:
   - Guides:
       - guides/check.md
       - guides/record.md
+      - guides/any-trainer.md
       - guides/audit.md
       - guides/dashboard.md
       - guides/shape-rewards.md

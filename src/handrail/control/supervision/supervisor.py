@@ -91,7 +91,7 @@ class Supervisor:
         self._journal = read_journal(record)
         self._script = list(script[sum(answer.by == "replay" for answer in applied(self._journal)) :])
         self._milestone = int(learner.progress * _MILESTONES)
-        self._polls, self._shows, self._checks = Timer(_POLL_SECONDS), Timer(2, 0.005), Timer(5, 0.01)
+        self._polls, self._shows, self._checks = Timer(_POLL_SECONDS), Timer(2, 0.005), Timer(5, 0.005)
         self._audit: RunAudit | None = None
         self._has_complained = False
         self.state = "training"
@@ -107,6 +107,11 @@ class Supervisor:
             resumption = Change(what="state", old="paused", new="training")
             self._carry_out(Request(orders="resume", by="a restart"), [resumption])
             self._commit()
+
+    def is_due(self) -> bool:
+        """Whether `attend` has anything to do."""
+        has_milestone = bool(self._rules) and int(self._learner.progress * _MILESTONES) > self._milestone
+        return bool(self._script) or has_milestone or self._polls.is_due()
 
     def attend(self, is_urgent: bool = False) -> bool:
         """Returns whether to train on. While the run is paused, it does not return.

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from pydantic import Field
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
 from handrail.control.supervision.alerts import Alerts, Listener
 from handrail.control.supervision.planning import check_rules
@@ -27,13 +28,13 @@ from handrail.integrations.sb3.environment import (
     describe_run,
     monitors_scaled_rewards,
     plays_lives,
-    raw_rewards,
 )
 from handrail.integrations.sb3.hyperparameters import has_lost_normalisation
 from handrail.integrations.sb3.learner import Progress, SB3Learner
 from handrail.integrations.sb3.logs import RecentEpisodes, Tap
 from handrail.integrations.sb3.recovery import discard_step
 from handrail.integrations.sb3.shaped_steps import detach_shaping
+from handrail.integrations.sb3.steps import Step, as_learned_from, take_step
 from handrail.integrations.step_statistics import all_finite
 from handrail.io.policies.sb3_normalisation import statistics_of
 from handrail.io.policies.sb3_policy import SB3Policy, why_unmeasurable
@@ -43,7 +44,7 @@ from handrail.io.runs.probes import read_probes
 from handrail.io.runs.tags import NORMALISATION_LOST, UPDATES
 from handrail.metrics import decisiveness, q_variance
 
-_CHECKPOINTS_BY_DEFAULT = 20
+_CHECKPOINTS_BY_DEFAULT, _MOST_WAITING = 20, 64
 _PROGRESS: WeakKeyDictionary[Any, dict[Path, Progress]] = WeakKeyDictionary()  # By model, then folder.
 
 
@@ -117,6 +118,11 @@ class HandrailCallback(BaseCallback):
         self._joined_late = set(range(model.n_envs) if model.num_timesteps and not earlier else ())
         self._epsilon = getattr(model, "exploration_rate", None) or None
         self._raw = RawObservations(model)
+        self._waiting: list[Step] = []
+        # A signal's function may read the environment itself, and another vector environment may reuse its infos.
+        signals = self._recording.tracker.goal, self._recording.tracker.collision
+        is_plain = type(model.get_env().unwrapped) in (DummyVecEnv, SubprocVecEnv)
+        self._can_wait = is_plain and not any(signal.function for signal in signals)
         self._has_lives = plays_lives(model.get_env())
         if monitors_scaled_rewards(model.get_env()) and not earlier:
             warnings.warn(SCALED_REWARDS, HandrailWarning, stacklevel=2)
@@ -148,6 +154,7 @@ class HandrailCallback(BaseCallback):
         return self._recording.guard(self._record_step) is not False
 
     def _on_training_end(self) -> None:
+        self._recording.guard(self._catch_up)
         self._on_rollout_start()
         detach_shaping(self.model.env)
         self._tap.write(self.logger.name_to_value, {})  # The last update's, which are never dumped.
@@ -200,45 +207,55 @@ class HandrailCallback(BaseCallback):
 
     def _record_step(self) -> bool:
         """Returns whether to train on."""
-        seen, tracker, progress = self.locals, self._recording.tracker, self._progress
+        seen, progress, supervisor = self.locals, self._progress, self._recording.supervisor
+        assert supervisor is not None
         if self.num_timesteps > self._counted + self.model.n_envs:
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
         progress.step, self._counted = progress.step + self.num_timesteps - self._counted, self.num_timesteps
-        observations = self._raw.latest(seen["new_obs"])
-        raw = raw_rewards(self.model, seen["rewards"])
-        paid, rewards = seen["rewards"].tolist(), raw.tolist()
-        for copy, (info, done) in enumerate(zip(seen["infos"], seen["dones"].tolist(), strict=True)):
-            progress.learner_returns[copy] += paid[copy]
-            upcoming = reached = copy_of(observations, copy)
+        step = take_step(progress.step, seen, self._raw, self.model)
+        self._waiting.append(step)
+        # Right after torch has run, every line runs several times slower, so steps are worked through together.
+        is_ordinary = self._can_wait and len(self._waiting) < _MOST_WAITING and step.is_ordinary
+        if is_ordinary and not supervisor.is_due():
+            self._epsilon = getattr(self.model, "exploration_rate", None)
+            return True
+
+        has_blown_up = self._catch_up()
+        # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
+        self._epsilon = getattr(self.model, "exploration_rate", None)
+        trains_on = supervisor.attend(is_urgent=has_blown_up)
+        if progress.step < step.number:
+            self._recording.statistics.restart(self.model.observation_space, self.model.action_space, progress.step)
+            if has_blown_up:
+                return self._start_afresh()
+        return trains_on
+
+    def _catch_up(self) -> bool:
+        """Record the steps that are waiting. Returns whether a value has blown up."""
+        steps, self._waiting = self._waiting, []
+        for step in steps:
+            self._follow_episodes(step)
+        return bool(steps) and self._recording.add_steps(steps[-1].number, *as_learned_from(steps))
+
+    def _follow_episodes(self, step: Step) -> None:
+        tracker, progress = self._recording.tracker, self._progress
+        for copy, (info, done) in enumerate(zip(step.infos, step.dones, strict=True)):
+            progress.learner_returns[copy] += step.paid[copy]
+            upcoming = reached = copy_of(step.raw_observations, copy)
             if done and "terminal_observation" in info:  # `upcoming` already belongs to the next episode.
                 reached = self._raw.terminal(info["terminal_observation"])
-                self._recording.statistics.see_last(progress.step, reached)
+                self._recording.statistics.see_last(step.number, reached)
             if self._has_lives and "episode" not in info and not intervention_notes(info).get("switched_off"):
                 done = False
             timed_out = done and bool(info.get("TimeLimit.truncated"))
             before = episode.collisions.total if (episode := tracker.running.get(copy)) else 0
-            row = tracker.step(
-                copy, seen["actions"][copy], reached, rewards[copy], (done and not timed_out, timed_out), info
-            )
+            ends = done and not timed_out, timed_out
+            row = tracker.step(copy, step.actions[copy], reached, step.rewards[copy], ends, info)
             if ((row["collisions"] or 0) if row else tracker.running[copy].collisions.total) > before:
                 progress.keeper.see_collision(copy)
             progress.keeper.see(copy, upcoming, starts_episode=done)
             if row:
                 self._record_episode(copy, row, info.get("episode", {}))
-        # Kept for the next step: by the time that an episode's end is seen, a schedule may have moved on.
-        self._epsilon = getattr(self.model, "exploration_rate", None)
-        # The normaliser spreads a NaN to every copy and clips an infinity, so there the raw values are checked.
-        is_raw = self._raw.is_normalised and not all_finite(observations)
-        learned_from = observations if is_raw else seen["new_obs"]
-        has_blown_up = self._recording.add_steps(progress.step, learned_from, seen["actions"], raw, seen["infos"])
-        step = progress.step
-        assert self._recording.supervisor is not None
-        trains_on = self._recording.supervisor.attend(is_urgent=has_blown_up)
-        if progress.step < step:
-            self._recording.statistics.restart(self.model.observation_space, self.model.action_space, progress.step)
-            if has_blown_up:
-                return self._start_afresh()
-        return trains_on
 
     def _start_afresh(self) -> bool:
         """After a rollback, keep the step that blew up from the learner. Returns whether that was possible."""
@@ -277,6 +294,7 @@ class HandrailCallback(BaseCallback):
     def _checkpoint(self) -> None:
         writer = self._recording.writer
         assert writer is not None
+        self._catch_up()
         learner = self._learner
         self._recording.add_checkpoint(learner, learner.first_weights, self.model._n_updates, self._checkpoint_cap_mb)
         probes = self._progress.keeper.probes()
