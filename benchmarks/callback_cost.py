@@ -1,10 +1,13 @@
-"""Stable-Baselines3's PPO on CartPole at its defaults, with and without the callback."""
+"""Stable-Baselines3's PPO on CartPole at its defaults: the time spent in the callback, as a share of the rest.
+
+Both are timed within one run, so that the machine's noise falls on them alike.
+"""
 
 import tempfile
 import warnings
 
 from results import store
-from timing import pin_to_one_core, race
+from timing import pin_to_one_core, timed
 
 pin_to_one_core()
 
@@ -13,26 +16,27 @@ from stable_baselines3 import PPO
 from handrail import HandrailWarning
 from handrail.sb3 import HandrailCallback
 
-STEPS = 5 * 2048  # Early training, where episodes are shortest and the callback costs the most.
+# Early training costs the most: its episodes are the shortest, and a short run still takes twenty checkpoints.
+ROUNDS = {5 * 2048: 3, 25 * 2048: 2}
+_ENTRIES = "on_training_start", "on_rollout_start", "on_step", "on_rollout_end", "on_training_end"
 
 
-def train(watched: bool) -> int:
+def one_run(steps: int) -> dict:
+    ours, whole = [], []
     with tempfile.TemporaryDirectory() as folder:
-        PPO("MlpPolicy", "CartPole-v1", seed=0, device="cpu").learn(
-            STEPS, HandrailCallback(folder) if watched else None
-        )
-    return STEPS
+        callback = HandrailCallback(folder)
+        for name in _ENTRIES:
+            setattr(callback, name, timed(getattr(callback, name), ours))
+        callback._tap.write = timed(callback._tap.write, ours)
+        timed(PPO("MlpPolicy", "CartPole-v1", seed=0, device="cpu").learn, whole)(steps, callback)
+    return {"trainer_seconds": sum(whole) - sum(ours), "handrail_seconds": sum(ours)}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", HandrailWarning)
-    store(
-        "speed/callback",
-        {
-            "races": race(
-                "PPO on CartPole",
-                {"unwatched": lambda: train(False), "HandrailCallback": lambda: train(True)},
-                rounds=5,
-            )
-        },
-    )
+    one_run(2048)
+    runs = {
+        f"The callback, on PPO in CartPole for {steps:,} steps": [one_run(steps) for _ in range(rounds)]
+        for steps, rounds in ROUNDS.items()
+    }
+    store("speed/callback", {"runs": runs})

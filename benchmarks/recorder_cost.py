@@ -5,12 +5,11 @@ The simulator does next to nothing, which leaves the least to compare with. The 
 
 import sys
 import tempfile
-import time
 import warnings
 from contextlib import redirect_stdout
 
 from results import ROOT, store
-from timing import pin_to_one_core
+from timing import pin_to_one_core, timed
 
 pin_to_one_core()
 sys.path.append(str(ROOT / "tests"))
@@ -22,19 +21,11 @@ import handrail
 COPIES, FEATURES, STEPS, ITERATIONS, ROUNDS = 4096, 48, 24, 3, 3
 
 
-def timed(function, spent: list[float]):
-    def call(*arguments, **named):
-        began = time.perf_counter()
-        try:
-            return function(*arguments, **named)
-        finally:
-            spent.append(time.perf_counter() - began)
-
-    return call
-
-
 def share_of_one_run() -> dict:
-    """rsl_rl's steps and updates are timed within the same run, so that the machine's noise falls on both alike."""
+    """rsl_rl's steps and updates are timed within the same run, so that the machine's noise falls on both alike.
+
+    All else counts as Handrail's.
+    """
     runner, theirs, whole = runner_for(Robots(COPIES, FEATURES, 100), hidden=(128, 128, 128), steps=STEPS), [], []
     for owner, name in (
         ("env", "step"),
@@ -46,12 +37,11 @@ def share_of_one_run() -> dict:
         handrail.record(runner, folder, failure=lambda observations, rewards, terminated, *rest: terminated)
         timed(runner.learn, whole)(ITERATIONS)
         episodes = len(handrail.load_run(folder).episodes)
-    return {"rsl_rl_seconds": sum(theirs), "other_seconds": sum(whole) - sum(theirs), "episodes": episodes}
+    return {"trainer_seconds": sum(theirs), "handrail_seconds": sum(whole) - sum(theirs), "episodes": episodes}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", handrail.HandrailWarning)
     with redirect_stdout(sys.stderr):
         rounds = [share_of_one_run() for _ in range(ROUNDS)]
-    print([f"{each['other_seconds'] / each['rsl_rl_seconds']:.2%}" for each in rounds])
-    store("speed/recorder", {"rounds": rounds})
+    store("speed/recorder", {"runs": {"`record`, on rsl_rl's PPO in 4,096 environments": rounds}})

@@ -16,6 +16,19 @@ def pin_to_one_core() -> None:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
 
 
+def timed(function: Callable, spent: list[float]) -> Callable:
+    """The same function, which adds the time of each call to `spent`."""
+
+    def call(*arguments, **named):
+        began = time.perf_counter()
+        try:
+            return function(*arguments, **named)
+        finally:
+            spent.append(time.perf_counter() - began)
+
+    return call
+
+
 def race(title: str, contenders: Mapping[str, Callable[[], int]], rounds: int = ROUNDS, unit: str = "steps") -> dict:
     """Return each contender's rate in every round. A contender does some steps, and returns how many.
 

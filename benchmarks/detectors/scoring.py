@@ -16,6 +16,7 @@ from handrail.diagnostics.detectors.unlearning import FALLEN_BELOW
 from handrail.diagnostics.evidence import Evidence
 from handrail.io.runs import read_record
 from handrail.metrics import q_variance
+from handrail.metrics.behaviour import gc_ratio
 
 CHECKS = 20
 HARM = 1 / 3
@@ -41,7 +42,11 @@ def scored(case: Case, root: Path) -> dict:
         "is_q_learning": case.maker == "ours" or "dqn" in case.task,
     }
     if kind := case.options.get("kind"):
-        return row | {"label": "acted", "delay": _delay(evidence, kind, label["onset"])}
+        return row | {
+            "label": "acted",
+            "gc": _has_low_gc_ratio(evidence),
+            "delay": _delay(evidence, kind, label["onset"]),
+        }
     if fault := case.options.get("fault_name"):
         return row | {"label": _harm(case, label, made(case.twin, root)), "cause": FAULTS[fault].cause}
     is_sound = case.maker == "script" or _is_healthy(case, label["scores"])
@@ -81,6 +86,12 @@ def _has_forgotten(evidence: Evidence) -> bool:
         if np.median(shares[-3:]) < FALLEN_BELOW < shares[len(shares) // 10 :].max():
             return True
     return False
+
+
+def _has_low_gc_ratio(evidence: Evidence) -> bool:
+    """At its end, by the second paper's threshold."""
+    recent = evidence.history.recent
+    return bool(gc_ratio(recent["goals"].sum(), recent["collisions"].sum()) < 0.7)
 
 
 def _checks(evidence: Evidence, since: int) -> Iterator[tuple[int, Evidence]]:

@@ -63,6 +63,7 @@ def _acted(rows: list[dict]) -> dict:
         "handrail": _share([row["delay"] is not None for row in rows]),
         "median_delay_episodes": median(delays) if delays else None,
         "reward_scope": _share([row["peer"]["after_onset"] for row in rows]),
+        "gc_ratio": _share([row["gc"] for row in rows]),
     }
 
 

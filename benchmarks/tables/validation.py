@@ -18,31 +18,63 @@ def _percent(share: dict) -> str:
     return f"{_count(share)}: {estimate:.1f}% [{low:.1f}, {high:.1f}]" if share["of"] else ""
 
 
-def false_alarms() -> Table:
-    healthy = load("detectors")["healthy"]
-    groups = {name: healthy[name] for name in ("Controllers", "Q-learning", "Stable-Baselines3", "Our learners")}
-    groups |= {"All": healthy["all"], "Tasks not seen in calibration": healthy["unseen_tasks"]}
+def real_faults() -> Table:
+    names = {"Report": "detectors", "Calibration": "detectors-calibration"}
+    faults = load("detectors")["faults"]
+    groups = {"**All**": faults["all"], **faults["by_source"], **faults["by_algorithm"]}
+    groups["The calibration tasks"] = load(names["Calibration"])["faults"]["all"]
+    rows = [[name, _percent(each["flagged"]), _percent(each["cause_first"])] for name, each in groups.items()]
+    return Table(["Harmful faults", "Flagged", "The right cause first"], rows, list(names.values()))
+
+
+def faults_by_strength() -> Table:
     rows = [
         [
-            name,
-            _percent(each["handrail"]),
-            _count(each["handrail_without_plan_or_epsilon"]),
-            _count(each["reward_scope"]),
-            _count(each["gc_ratio"]),
+            name.capitalize() if name[0].islower() else name,
+            "" if strength == "None" else strength,
+            f"{each['flagged']['of']} of {each['runs']}",
+            *(each[key]["count"] if each[key]["of"] else "" for key in ("flagged", "cause_first")),
         ]
-        for name, each in groups.items()
+        for name, strengths in load("detectors")["faults"]["by_strength"].items()
+        for strength, each in strengths.items()
     ]
-    return Table(
-        ["Healthy runs", "Handrail", "Without epsilon or a plan", "RewardScope", "GC ratio"], rows, ["detectors"]
-    )
+    return Table(["Fault", "Strength", "Harmful", "Flagged", "Cause first"], rows, ["detectors"])
+
+
+def _when(alarms: dict) -> list[str]:
+    return [_percent(alarms["at_the_end"]), _percent(alarms["live"])]
+
+
+def false_alarms() -> Table:
+    healthy = load("detectors")["healthy"]
+    groups = {"**All learners**": healthy["all"], **{f"`{task}`": each for task, each in healthy["by_task"].items()}}
+    groups |= {"The faults' twins": healthy["twins"], "Scripted controllers": healthy["controllers"]}
+    rows = [[name, *_when(each)] for name, each in groups.items()]
+    return Table(["Healthy runs", "A warning at the end", "At any of 20 checks"], rows, ["detectors"])
 
 
 def false_alarms_by_kind() -> Table:
-    rows = [[f"`{kind}`", _percent(share)] for kind, share in load("detectors")["healthy"]["by_kind"].items()]
-    return Table(["Kind", "False alarms, in the healthy runs where it was checked"], rows, ["detectors"])
+    kinds = load("detectors")["healthy"]["by_kind"]
+    rows = [[f"`{kind}`", *map(_count, each.values())] for kind, each in kinds.items() if each["live"]["of"]]
+    return Table(["Kind, in the healthy runs where it was checked", "At the end", "At any check"], rows, ["detectors"])
 
 
-def planted_faults() -> Table:
+def unlearning_found() -> Table:
+    stored = load("detectors")["unlearning"]
+    rows = [["Healthy DQN", *_when(stored["healthy"])], ["A maze DQN that forgets", *_when(stored["forgets"])]]
+    return Table(["Runs", "`unlearning` at the end", "At any check"], rows, ["detectors"])
+
+
+def published_curves() -> Table:
+    names = ["detectors", "detectors-calibration"]
+    rows = [
+        [f"`{label}`", *(_count(load(name)["dopamine"][label]["as_means"]) for name in names)]
+        for label in load(names[0])["dopamine"]
+    ]
+    return Table(["Label", "Warned, in the report's games", "In the calibration games"], rows, names)
+
+
+def acted_behaviours() -> Table:
     rows = [
         [
             f"`{kind}`",
@@ -51,7 +83,7 @@ def planted_faults() -> Table:
             _count(each["reward_scope"]),
             _count(each["gc_ratio"]),
         ]
-        for kind, each in load("detectors")["planted"].items()
+        for kind, each in load("detectors")["acted"].items()
     ]
     return Table(["Kind", "Found", "Median delay, in episodes", "RewardScope", "GC ratio"], rows, ["detectors"])
 
@@ -140,8 +172,12 @@ def matrix_share() -> Table:
     return _races("matmul")
 
 
-def callback_cost() -> Table:
-    return _races("callback")
+def recording_cost() -> Table:
+    names, rows = ["speed/callback", "speed/recorder"], []
+    for title, rounds in (each for name in names for each in load(name)["runs"].items()):
+        shares = [each["handrail_seconds"] / each["trainer_seconds"] for each in rounds]
+        rows.append([title, f"{np.median(shares):.1%} ({min(shares):.1%} to {max(shares):.1%})"])
+    return Table(["What", "Handrail's time, against the trainer's"], rows, names)
 
 
 def command_costs() -> Table:

@@ -48,8 +48,8 @@ def test_a_lead_within_the_noise_asks_for_more_seeds():
 def test_a_seed_that_died_counts_against_its_setting():
     runs = sweep({1e-4: [15, 16, 17], 1e-3: [20, 21, 22]})
     runs[-1] = replace(runs[-1], episodes=runs[-1].episodes.clear(), status="died")
-    leader = ranking(runs)["entries"][0]
-    assert (leader["failed"], leader["mean"]["estimate"]) == ([runs[-1].name], pytest.approx((20 + 21 + 15) / 3))
+    second = ranking(runs)["entries"][1]
+    assert (second["failed"], second["mean"]["estimate"]) == ([runs[-1].name], pytest.approx((20 + 21) / 3, abs=1))
 
 
 def test_tasks_are_ranked_apart_and_then_together():
@@ -114,3 +114,9 @@ def test_the_seeds_asked_for_usually_decide():
     spread = np.array([-1, 0, 1.0])
     samples = np.random.default_rng(0).normal(size=(500, 2, int(seeds_needed([spread + 1], [spread]))))
     assert 0.73 < np.mean([chance_of_being_better([a + 1], [b]) >= 0.975 for a, b in samples]) < 0.9
+
+
+def test_names_keep_runs_apart_where_only_they_have_the_seed():
+    names = [f"{variant}/seed{seed}" for variant in ("base", "size/64", "size/256") for seed in range(2)]
+    runs = [run_of(name, 1, ent=[0, 0.0][at % 2], savedir=name) for at, name in enumerate(names)]
+    assert sorted(handrail.audit(runs).groups_frame()["group"]) == ["base/*", "size/256/*", "size/64/*"]

@@ -30,13 +30,15 @@ def prompt_supervisor(monkeypatch):
 
 def as_arrays(convert, tree):
     if isinstance(tree, dict):
-        return {key: as_arrays(convert, value) for key, value in tree.items()}
+        return {key: as_arrays(convert, value) for key, value in tree.items() if "final_obs" not in key}
     return convert(np.asarray(tree, np.float32 if np.asarray(tree).dtype.kind == "f" else None))
 
 
 @pytest.mark.parametrize("convert", [torch.as_tensor, jnp.asarray, np.asarray], ids=["torch", "jax", "numpy"])
-def test_a_batch_gives_the_episodes_that_the_wrapper_does(tmp_path, convert):
-    envs = handrail.RecordRun(SyncVectorEnv([Line] * 40), tmp_path / "wrapper")
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_batch_gives_the_episodes_that_the_wrapper_does(tmp_path, convert, mode):
+    envs = SyncVectorEnv([lambda: gymnasium.wrappers.NormalizeReward(Line())] * 40, autoreset_mode=mode)
+    envs = handrail.RecordRun(envs, tmp_path / "wrapper")
     envs.reset(seed=0)
     envs.action_space.seed(0)
     with closing(envs), handrail.Recorder(tmp_path / "batch", env=envs.env) as recorder:
@@ -168,3 +170,33 @@ def test_logged_statistics_reach_the_detectors(tmp_path):
             advance(recorder)
             recorder.log({"approx_kl": torch.tensor([140.0, 146.0]), "note": "text is left out"})
     assert "KL divergence of 143" in handrail.audit(tmp_path).runs[0].alarms[0].message
+
+
+STEPS = {
+    "four values": lambda done: (0, [0.0], 1.0, done, {"lives": 1}),
+    "a tensor of one reward": lambda done: (torch.zeros(1, 1), torch.zeros(1, 4), torch.ones(1), done, False),
+    "lists": lambda done: (None, None, [1.0] * 64, [done] * 64, False),
+}
+
+
+@pytest.mark.parametrize("step", STEPS.values(), ids=STEPS)
+def test_steps_as_people_pass_them_and_a_recorder_that_is_never_closed(tmp_path, step):
+    recorder = handrail.Recorder(tmp_path)
+    recorder.step(*step(False))
+    recorder.reset()
+    for count in range(1, 11):
+        recorder.step(*step(count % 5 == 0))
+    del recorder
+    assert set(handrail.load_run(tmp_path).episodes.select("reward", "length").rows()) == {(5, 5)}
+
+
+def test_a_loss_that_breaks_is_acted_on_at_once_and_rates_keep_their_ratio(tmp_path):
+    model = torch.nn.Linear(1, 1)
+    optimizer = torch.optim.Adam([{"params": [model.weight], "lr": 0.001}, {"params": [model.bias], "lr": 0.01}])
+    with handrail.Recorder(tmp_path, model=model, optimizer=optimizer, rules={"divergence": "remedy"}) as recorder:
+        for loss in (1.0, np.nan):
+            advance(recorder)
+            recorder.log({"losses": {"value_loss": [loss]}})
+        advance(recorder)
+        assert recorder.has_rolled_back
+    assert [group["lr"] for group in optimizer.param_groups] == pytest.approx([0.0005, 0.005])

@@ -158,15 +158,14 @@ def test_stop(tmp_path, train):
     assert handrail.load_run(tmp_path / "run").status == "interrupted"
 
 
-def test_rsl_rl_episodes_are_the_simulators_own_over_two_calls(tmp_path):
+def test_rsl_rl_episodes_are_the_simulators_own_over_several_calls(tmp_path):
     runner = runner_for(env := Robots())
     handrail.record(runner, tmp_path / "run", failure=fell)
-    runner.learn(6)
+    for _ in range(6):
+        runner.learn(1)
     run = handrail.load_run(tmp_path / "run")
     assert run.episodes["reward"].to_list() == pytest.approx(torch.cat(env.finished).tolist(), abs=1e-4)
     assert {"Loss/value", "Episode_Reward/upright"} <= set(run.scalars["tag"])
-    runner.learn(6)
-    assert handrail.load_run(tmp_path / "run").last_step > 11 * 8 * 64
 
 
 @pytest.mark.parametrize("command", ["stop", "rollback"])

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import polars as pl
+
 from handrail.core.finding import Finding, rank
 from handrail.diagnostics.detectors.detector import Suspect
 from handrail.diagnostics.detectors.not_learning import FEWEST_STEPS
@@ -45,15 +47,16 @@ def _with_suspects_settled(findings: list[Finding], evidence: Evidence) -> list[
     if evidence.progress.has_learned:  # Then these come of its task and its rewards, more likely than of its settings.
         harms -= {"frequent-failures", "unlearning"}
     is_harmed = bool(harms)
-    is_harmed |= (
-        evidence.run.status in (None, "finished")
-        and evidence.progress.is_poor
-        and evidence.run.last_step >= FEWEST_STEPS
-    )
+    is_harmed |= evidence.run.status in (None, "finished") and _has_stopped_short(evidence)
     if any(each.kind in (*SET_UP, *_REWARD) or _is_traced(each) for each in alarms) or (is_solved and not is_harmed):
         return certain
     suspects = [Finding(**vars(each)) for each in findings if isinstance(each, Suspect)]
     return certain + (suspects if is_harmed else [_as_note(each) for each in suspects])
+
+
+def _has_stopped_short(evidence: Evidence) -> bool:
+    is_short = evidence.progress.is_poor and evidence.run.last_step >= FEWEST_STEPS
+    return is_short and not evidence.history.is_rising(pl.col("reward"), 0)
 
 
 def _may_be_harmless(finding: Finding) -> bool:

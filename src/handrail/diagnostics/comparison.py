@@ -10,7 +10,7 @@ import numpy as np
 
 from handrail.diagnostics.facts import recent
 from handrail.diagnostics.result import RunAudit, Standing
-from handrail.diagnostics.run_settings import seed_of, settings_of, task_of
+from handrail.diagnostics.run_settings import comparable, seed_of, settings_of, task_of
 from handrail.metrics import Interval, intervals
 
 _REPEAT_MARKS = (
@@ -19,7 +19,6 @@ _REPEAT_MARKS = (
     r"(?:(?<=-v\d)|(?<=DQN)|(?<=PPO)|(?<=A2C)|(?<=SAC)|(?<=TD3)|(?<=TQC)|(?<=DDPG))_\d+(?=/|$)",  # SB3's count.
     r"(?<![a-z])(run|trial|rep)[-_ ]?\d+(?=/|$)",
     r"(?<=[-_])s\d+(?=/|$)",
-    r"(?:^|(?<=/))\d+(?=/|$)",
 )
 _FEW_SETTINGS = 1
 _LEVELS = {"reward": "Final reward", "goals": "Goals an episode", "collisions": "Collisions an episode"}
@@ -62,18 +61,21 @@ class Group:
 def group_runs(audits: Sequence[RunAudit]) -> list[Group]:
     """Runs are seeds of one setting if they recorded the same task and settings.
 
-    Names must agree too, but for a seed or a count, where little was recorded or two runs have the same seed.
+    Names must agree too, but for a seed or a count, where little was recorded, two runs have the same seed, or only
+    the name has one.
     """
     alike: dict[str, list[RunAudit]] = defaultdict(list)
     for audit in audits:
-        alike[repr((audit.run.source, task_of(audit.run), sorted(settings_of(audit.run).items())))].append(audit)
+        alike[repr((audit.run.source, task_of(audit.run), comparable(settings_of(audit.run))))].append(audit)
     groups: list[list[RunAudit]] = []
     for members in alike.values():
         seeds = [seed for audit in members if (seed := seed_of(audit.run)) is not None]
         is_described = len(members[0].run.hyperparameters) > _FEW_SETTINGS or members[0].run.source == "handrail"
         by_name: dict[str, list[RunAudit]] = defaultdict(list)
         for audit in members:
-            by_name["" if is_described and len(set(seeds)) == len(seeds) else _pattern(audit)].append(audit)
+            is_numbered = seed_of(audit.run) is None and _pattern(audit) != audit.run.name
+            is_pooled = is_described and len(set(seeds)) == len(seeds) and not is_numbered
+            by_name["" if is_pooled else _pattern(audit)].append(audit)
         groups += by_name.values()
     names = [_name(members) for members in groups]
     return [
@@ -88,7 +90,9 @@ def group_runs(audits: Sequence[RunAudit]) -> list[Group]:
 
 
 def _pattern(audit: RunAudit) -> str:
-    return re.sub("|".join(_REPEAT_MARKS), "*", audit.run.name, flags=re.IGNORECASE)
+    marked = re.sub("|".join(_REPEAT_MARKS), "*", name := audit.run.name, flags=re.IGNORECASE)
+    # Beside a seed, a folder that is a number is a setting's value.
+    return marked if marked != name else re.sub(r"(?:^|(?<=/))\d+(?=/|$)", "*", name)
 
 
 def _name(members: Sequence[RunAudit]) -> str:

@@ -11,6 +11,7 @@ from handrail.core.text import counted
 from handrail.diagnostics.comparison import Group
 from handrail.diagnostics.facts import recent
 from handrail.diagnostics.result import RunAudit
+from handrail.diagnostics.run_settings import comparable
 from handrail.metrics import Interval
 from handrail.metrics.ranking import chance_of_being_better, interquartile_mean, mean_over_tasks, seeds_needed
 
@@ -101,10 +102,11 @@ class Ranking:
         else:
             seeds = counted(int(self.more_seeds), "more seed")
             decision = f"{doubt} about {seeds} of it and of {self.rivals[0].name} would tell."
-        if leader.failed:
-            decision += f" {len(leader.failed)} of its {counted(len(leader.audits), 'run')} failed."
+        for each in (leader, *self.rivals[:1]):
+            if each.failed:
+                decision += f" {len(each.failed)} of the {counted(len(each.audits), 'run')} of {each.name} failed."
         for groups in zip(*(each.groups for each in self.entries), strict=True):
-            if max(steps := [group.steps[1] for group in groups]) > _UNEQUAL_STEPS * min(steps):
+            if max(steps := [each for group in groups for each in group.steps]) > _UNEQUAL_STEPS * min(steps):
                 return f"{decision} They did not train for equally long."
         return decision
 
@@ -117,7 +119,7 @@ class Ranking:
         scaled = " Each task's scores run from 0 for its worst run to 1 for its best." * (len(self.tasks) > 1)
         return (
             "Brackets are 95% intervals over seeds. A failed seed died, was cut short or has a critical finding; "
-            f"it keeps its score, or takes the worst if it has none.{scaled}"
+            f"it keeps its score, or takes the lowest that any run had.{scaled}"
         )
 
     def table(self) -> tuple[list[str], list[list[str]]]:
@@ -172,7 +174,7 @@ def rank_groups(groups: Sequence[Group]) -> list[Ranking]:
     for _, scores in scored.values():
         every = np.concatenate([each for _, each in scores])
         for group, each in scores:
-            key = repr(sorted((name, value) for name, value in group.settings.items() if name not in _OF_THE_TASK))
+            key = comparable({name: value for name, value in group.settings.items() if name not in _OF_THE_TASK})
             by_setting[key].append((group, (each - every.min()) / (np.ptp(every) or 1)))
     whole = [each for each in by_setting.values() if [group.task for group, _ in each] == list(scored)]
     if len(scored) > 1 and len(whole) > 1:
@@ -199,7 +201,10 @@ def _scores(groups: Sequence[Group]) -> tuple[str, list[tuple[Group, np.ndarray]
     known = {basis: sum(np.isfinite(measure(audit)) for audit in sound) for basis, measure in _MEASURES.items()}
     basis = max(known, key=known.__getitem__) if sound else "final training reward"
     scores = [np.array([_MEASURES[basis](audit) for audit in group.audits]) for group in groups]
-    worst = np.fmin.reduce(np.concatenate(scores))
+    climbs = [
+        audit.evidence.progress.goals if "success" in basis else audit.evidence.progress.reward for audit in sound
+    ]
+    worst = np.fmin.reduce([*np.concatenate(scores), *(climb.start for climb in climbs if climb)])
     for group, each in zip(groups, scores, strict=True):
         each[np.isnan(each) & [_has_failed(audit) for audit in group.audits]] = worst
     found = [(group, each[np.isfinite(each)]) for group, each in zip(groups, scores, strict=True)]

@@ -31,12 +31,15 @@ class Batches:
         self._totals: dict[str, np.ndarray] = {}
         self._was_on: dict[str, np.ndarray] = {}
 
-    def add(self, actions: Any, observations: Any, *outcomes_and_infos: Any, is_rollout: bool = False) -> None:
-        """Arrays are [copies, ...] or, for a rollout, [steps, copies, ...]."""
+    def add(
+        self, actions: Any, observations: Any, *outcomes_and_infos: Any, is_rollout: bool = False, scales: Any = None
+    ) -> None:
+        """Arrays are [copies, ...] or, for a rollout, [steps, copies, ...]. `scales` undo a reward normaliser."""
         rewards, terminated, truncated, infos = outcomes_and_infos
+        truncated = terminated != terminated if truncated is None else truncated  # None are, on the same device.
         shape = (rewards.shape[0] if is_rollout else 1, -1)
         steps, copies = rewards.reshape(shape).shape
-        outcomes = {"reward": rewards, "terminated": terminated, "truncated": truncated}
+        outcomes = {"reward": rewards, "terminated": terminated, "truncated": truncated, "scale": scales}
         for signal in (self._recording.tracker.goal, self._recording.tracker.collision):
             outcomes[signal.name] = self._value_of(signal, observations, rewards, terminated, truncated, infos)
         for name, values in outcomes.items():
@@ -75,8 +78,17 @@ class Batches:
             value, key = signal.function(*step), None
         else:
             infos = step[-1] if isinstance(step[-1], Mapping) else {}
-            fits = (key for key in signal.keys if is_array(infos.get(key)) and _size(infos[key]) == _size(step[1]))
-            value = infos[key] if (key := next(fits, None)) else None
+            # In Gymnasium's same-step mode, an ending's info is set aside for the next episode's.
+            places = [place for place in (infos, infos.get("final_info")) if isinstance(place, Mapping)]
+            found = [
+                (key, place[key])
+                for key in signal.keys
+                for place in places
+                if is_array(place.get(key)) and _size(place[key]) == _size(step[1])
+            ]
+            key, value = found[0] if found else (None, None)
+            if len(found) > 1 and found[1][0] == key:
+                value = (value > 0) | (found[1][1] > 0)
         if value is not None:
             self._recording.seen_signals.add(signal.name)
             self._keys[signal.name] = key
@@ -85,7 +97,8 @@ class Batches:
     def _add_episodes(self, outcomes: dict[str, np.ndarray]) -> np.ndarray:
         """Returns the run's step count after each of these steps."""
         terminated = outcomes["terminated"] > 0
-        is_over = terminated | (outcomes.get("truncated", 0) > 0)
+        outcomes["reward"] = outcomes["reward"] * outcomes.get("scale", 1)
+        is_over = terminated | (outcomes["truncated"] > 0)
         counts = np.ones(is_over.shape, bool)
         if self._restarts_next_step:
             counts = ~self._shifted("over", is_over)

@@ -40,6 +40,7 @@ class Copies:
             ]
             for index, copy in enumerate(copies)
         }
+        self._normalisers = self._normalisers if any(self._normalisers.values()) else {}
         self.has_blown_up = False
 
     def restart(self, copies: Iterable[int] | None = None) -> None:
@@ -48,6 +49,13 @@ class Copies:
         for copy in [*running, *self._restarting] if copies is None else copies:
             running.pop(copy, None)
             self._restarting.discard(copy)
+
+    def scales(self) -> np.ndarray | None:
+        """What each copy's reward has been divided by, if any has."""
+        return np.array([self._scale(copy) for copy in self._normalisers]) if self._normalisers else None
+
+    def _scale(self, copy: int) -> float:
+        return math.prod(math.sqrt(each.return_rms.var + each.epsilon) for each in self._normalisers.get(copy, ()))
 
     def add_one(self, action: Any, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> None:
         self._count(0, action, observation, reward, terminated, truncated, info)
@@ -80,9 +88,8 @@ class Copies:
         tracker = self._recording.tracker
         self.step += 1
         self._paid[copy] = float(reward) + (self._paid[copy] if copy in tracker.running else 0)
-        scale = math.prod(math.sqrt(each.return_rms.var + each.epsilon) for each in self._normalisers.get(copy, ()))
         ends = bool(terminated), bool(truncated)
-        if row := tracker.step(copy, action, observation, float(reward) * scale, ends, info):
+        if row := tracker.step(copy, action, observation, float(reward) * self._scale(copy), ends, info):
             monitored = info["episode"].get("r") if isinstance(info.get("episode"), Mapping) else None
             row = with_task_reward(row, self._paid[copy], None if monitored is None else float(np.sum(monitored)))
             self._recording.add_episode({"step": self.step, **row})

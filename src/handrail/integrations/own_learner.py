@@ -114,8 +114,11 @@ class OwnLearner:
     def turn(self, hyperparameter: str, value: float) -> None:
         self.settings[hyperparameter.replace("-", "_")] = value
         if hyperparameter == "learning-rate":
-            for group in (group for optimizer in self.optimizers for group in optimizer.param_groups):
-                group["lr"] = value
+            self.settings |= {"lr": value} if "lr" in self.settings else {}
+            groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+            first = float(groups[0]["lr"]) if groups else 0
+            for group in groups:  # A critic's rate, say, keeps its ratio to the actor's.
+                group["lr"] = value * (group["lr"] / first) if first else value
         self.on_change(hyperparameter)
 
     def roll_back(self, step: int) -> Path | None:

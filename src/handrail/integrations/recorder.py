@@ -1,8 +1,10 @@
 """`handrail.Recorder`: record and steer a training loop of one's own."""
 
+import math
 import os
 import sys
-from collections.abc import Mapping
+import weakref
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -103,6 +105,7 @@ class Recorder:
             self.hyperparameters.setdefault("learning_rate", float(optimizers[0].param_groups[0]["lr"]))
         self._learner = OwnLearner(self._recording, model, optimizers, self.hyperparameters)
         self._header = self._header_for(env, seed, max_failure_rate)
+        self._finite_losses: set[str] = set()
         self._begin(total_steps, resume)
 
     def __enter__(self) -> Self:
@@ -136,7 +139,16 @@ class Recorder:
         self, actions: Any, observations: Any, rewards: Any, terminated: Any, truncated: Any = None, infos: Any = None
     ) -> None:
         """Record many steps at once, as arrays of [steps, copies, ...], such as `jax.lax.scan` returns."""
-        self._recording.guard(self._add_batch, actions, observations, rewards, terminated, truncated, infos, True)
+        self._recording.guard(self._add_rollout, actions, observations, rewards, terminated, truncated, infos)
+
+    def reset(self) -> None:
+        """Say that the environments were reset in mid-episode. Those episodes are dropped.
+
+        To keep an episode that your own loop cuts short, pass `truncated=True` with its last step instead.
+        """
+        self._recording.guard(self._flush)
+        self._copies.restart()
+        self._batches.restart()
 
     def log(self, statistics: Mapping[str, Any]) -> None:
         """Record numbers at the current step, such as `value_loss`, `entropy`, `approx_kl` and `eval_reward`."""
@@ -194,23 +206,36 @@ class Recorder:
         self._batches = Batches(self._recording, step, autoreset_mode(self._env) == AutoresetMode.NEXT_STEP)
         self._recording.statistics.restart(self._spaces[0], self._spaces[1], step)
         self._checkpointed = step
+        weakref.finalize(self, self._recording.guard, self._batches.flush)  # Many scripts never close it.
+
+    def _carry_on(self) -> None:
+        """Open the record again after `close`, with the episodes that were under way."""
+        recording = self._recording
+        recording.open(lambda: RunWriter(recording.out, self._header, True, shares_folder=True), unclosed="finished")
+        recording.guard(self._supervise)
 
     def _add_step(self, actions: Any, observations: Any, rewards: Any, *ends_and_infos: Any) -> None:
-        terminated, truncated, infos = ends_and_infos
-        infos = {} if infos is None else infos
-        rewards = rewards if is_array(rewards) else np.asarray(rewards)
-        if not rewards.shape:
-            self._copies.add_one(actions, observations, rewards, terminated, truncated, infos)
-            return
-        is_few = isinstance(rewards, np.ndarray) and len(rewards) <= _MOST_COPIES_ONE_BY_ONE
-        if is_few or not isinstance(infos, Mapping):
+        rewards, terminated, truncated, infos = _outcomes(rewards, *ends_and_infos)
+        if not terminated.shape and np.prod(rewards.shape) == 1:
+            self._copies.add_one(actions, observations, to_host(rewards).item(), terminated, truncated, infos)
+        elif isinstance(rewards, np.ndarray) and (
+            len(rewards) <= _MOST_COPIES_ONE_BY_ONE or not isinstance(infos, Mapping)
+        ):
             truncated = np.zeros(len(rewards), bool) if truncated is None else truncated
             self._copies.add(actions, observations, rewards, terminated, truncated, infos)
         else:
-            self._add_batch(actions, observations, rewards, terminated, truncated, infos, False)
+            self._batches.add(
+                actions, observations, rewards, terminated, truncated, infos, scales=self._copies.scales()
+            )
 
-    def _add_batch(self, *step: Any) -> None:
-        self._batches.add(*step[:-1], is_rollout=step[-1])
+    def _add_rollout(self, actions: Any, observations: Any, rewards: Any, *ends_and_infos: Any) -> None:
+        outcomes = _outcomes(rewards, *ends_and_infos)
+        actions, observations = (
+            np.asarray(each) if isinstance(each, list) else each for each in (actions, observations)
+        )
+        if len(outcomes[0].shape) == 1:  # Of one environment.
+            actions, observations = (each[:, None] if is_array(each) else None for each in (actions, observations))
+        self._batches.add(actions, observations, *outcomes, is_rollout=True)
 
     def _flush(self) -> int:
         self._batches.flush()
@@ -219,12 +244,11 @@ class Recorder:
 
     def _add_statistics(self, statistics: Mapping[str, Any]) -> None:
         assert self._recording.writer is not None
-        numbers = {
-            str(tag): float(to_host(value).mean())
-            for tag, value in statistics.items()
-            if isinstance(value, Real) or (is_array(value) and np.prod(value.shape))
-        }
+        numbers = dict(_numbers(statistics))
         self._recording.writer.add_scalars(self._flush(), numbers)
+        broken = {tag for tag, value in numbers.items() if "loss" in tag.lower() and not math.isfinite(value)}
+        self._copies.has_blown_up |= bool(broken & self._finite_losses)  # Some are NaN until the first update.
+        self._finite_losses = (self._finite_losses | numbers.keys()) - broken
 
     def _attend(self) -> bool:
         supervisor, step = self._recording.supervisor, self._flush()
@@ -240,8 +264,7 @@ class Recorder:
             self._copies.step = self._batches.step = self._checkpointed = self._learner.step
             self._recording.statistics.restart(self._spaces[0], self._spaces[1], self._learner.step)
             if has_blown_up:
-                self._copies.restart()
-                self._batches.restart()
+                self.reset()
         return trains_on
 
     def _checkpoint(self) -> None:
@@ -256,3 +279,25 @@ class Recorder:
         if error is None:
             self._recording.guard(self._checkpoint)
         self._recording.finish(error)
+
+
+def _outcomes(rewards: Any, terminated: Any, truncated: Any, infos: Any) -> tuple[Any, Any, Any, Any]:
+    """As arrays. `truncated` may be None."""
+    if isinstance(truncated, Mapping) and infos is None:  # The old Gym's step has four values.
+        truncated, infos = None, truncated
+    rewards, terminated = (each if is_array(each) else np.asarray(each) for each in (rewards, terminated))
+    if truncated is False:
+        truncated = None
+    elif not (truncated is None or is_array(truncated)):
+        truncated = np.broadcast_to(truncated, terminated.shape)
+    return rewards, terminated, truncated, {} if infos is None else infos
+
+
+def _numbers(statistics: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    for tag, value in statistics.items():
+        if isinstance(value, Mapping):
+            yield from _numbers(value, f"{prefix}{tag}/")
+        elif isinstance(value, list) and value and not isinstance(value[0], str):
+            yield f"{prefix}{tag}", float(np.mean([to_host(each).mean() for each in value]))
+        elif isinstance(value, Real) or (is_array(value) and np.prod(value.shape)):
+            yield f"{prefix}{tag}", float(to_host(value).mean())

@@ -112,3 +112,20 @@ def test_an_unclear_reward_lists_the_likely_tags(tmp_path):
     (tmp_path / "metrics.jsonl").write_text("\n".join(lines))
     reason = handrail.audit(tmp_path).runs[0].assessment.not_checked["regression"]
     assert "stats/ep ret or stats/shaped_rew" in reason and "--column 'reward=stats/ep ret'" in reason
+
+
+def test_side_files_of_bare_numbers_are_no_runs(tmp_path):
+    for name, values in {"rewards.txt": REWARDS, "noise.csv": REWARDS[::-1], "returns_std.csv": REWARDS[::-1]}.items():
+        np.savetxt(tmp_path / name, values)
+    assert handrail.load_run(tmp_path).episodes["reward"].to_list() == REWARDS.tolist()
+
+
+def test_lines_of_evaluation_are_kept_apart(tmp_path):
+    lines = (
+        {"step": step, "reward": reward, "split": split}
+        for step in range(30)
+        for split, reward in (("train", 1), ("eval", 5))
+    )
+    (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    run = handrail.load_run(tmp_path)
+    assert (set(run.curve("reward")["value"]), set(run.named("evaluation reward")["value"])) == ({1}, {5})

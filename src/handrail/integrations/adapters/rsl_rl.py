@@ -48,10 +48,12 @@ class _Adapter:
     def learn(self, num_learning_iterations: int, init_at_random_ep_len: bool = False) -> None:
         runner, recorder = self._runner, self.recorder
         if self._has_learned:
-            recorder._begin(None, resume=True)
+            recorder._carry_on()
         each = runner.cfg["num_steps_per_env"] * runner.env.num_envs
         recorder._recording.guard(recorder._plan, recorder._learner.step + num_learning_iterations * each)
-        recorder._batches.skips_first_episodes = init_at_random_ep_len or self._has_learned
+        if init_at_random_ep_len:
+            recorder.reset()
+        recorder._batches.skips_first_episodes = init_at_random_ep_len
         self._has_learned, self._steps, self._updates = True, 0, 0
         runner.env.step, runner.alg.update = self.step, self.update
         try:
@@ -71,7 +73,7 @@ class _Adapter:
             if self.recorder.has_rolled_back and hasattr(self._runner.env, "reset"):
                 with torch.inference_mode():
                     self._runner.env.reset()
-                self.recorder._batches.restart()
+                self.recorder.reset()
             return self._trains_on
         return False
 

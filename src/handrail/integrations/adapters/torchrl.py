@@ -12,10 +12,12 @@ _NOT_OBSERVED = {"reward", "done", "terminated", "truncated", "step_count", "epi
 def attach(collector: Any, out: Any, options: dict[str, Any]) -> Recorder:
     if not hasattr(collector, "iterator"):
         raise HandrailError(f"record takes TorchRL's collector, not its {type(collector).__name__}")
-    is_stacked = getattr(collector, "cat_results", None) in (None, "stack")
+    is_stacked = getattr(collector, "cat_results", None) in (None, "stack") and not getattr(
+        collector, "split_trajs", False
+    )
     if "Async" in type(collector).__name__ or not is_stacked or getattr(collector, "replay_buffer", None) is not None:
         raise HandrailError(
-            "record takes a synchronous collector that yields stacked batches. For any other, wrap its environment in "
+            "record takes a synchronous collector that yields stacked, unsplit batches. For any other, wrap its environment in "
             "handrail.RecordRun"
         )
     policy, frames = getattr(collector, "policy", None), collector.total_frames
@@ -29,6 +31,8 @@ def attach(collector: Any, out: Any, options: dict[str, Any]) -> Recorder:
         try:
             for batch in batches():
                 recorder._recording.guard(_add, recorder, batch)
+                if getattr(collector, "reset_at_each_iter", False):
+                    recorder.reset()
                 if not recorder.attend():
                     break
                 if recorder.has_rolled_back:

@@ -14,7 +14,8 @@ from handrail.io.importers.scalar_table import from_records, read_wide
 from handrail.io.importers.spreadsheet import Sheet, check_table_size, read_headerless
 
 _OTHER_THAN_REWARD = re.compile(
-    r"loss|entropy|len(gth)?s?\b|epsilon|\blr\b|rate|kl\b|grad|fps|time|q.?val|cost|step", re.I
+    r"loss|entropy|len(gth)?s?\b|epsilon|\blr\b|rate|kl\b|grad|fps|time|q.?val|cost|step|std|var\b|min\b|max\b|error|eps\b|alpha|seeds",
+    re.I,
 )
 _PRINTED_ROW = re.compile(r"\| ( *)([^|]+?) *\| *([^|]*?) *\|\s*$")
 _FIRST_LINES = 2000
@@ -23,7 +24,11 @@ _MOST_SEEDS = 100
 
 def may_be_reward(name: str) -> bool:
     words = name.replace("_", " ")
-    return bool(re.search("(?i)reward|return|score", words)) or not _OTHER_THAN_REWARD.search(words)
+    return is_named_reward(name) or not _OTHER_THAN_REWARD.search(words)
+
+
+def is_named_reward(name: str) -> bool:
+    return bool(re.search("(?i)reward|return|score", name)) and not re.search("(?i)(^|[\\W_])(std|var|m(in|ax))", name)
 
 
 def read_scalar_file(path: Path) -> pl.DataFrame:

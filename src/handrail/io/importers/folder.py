@@ -12,7 +12,7 @@ import polars as pl
 
 from handrail.core.errors import HandrailError
 from handrail.io.importers.alignment import align_steps
-from handrail.io.importers.bare_series import read_printed_log, read_scalar_file
+from handrail.io.importers.bare_series import is_named_reward, read_printed_log, read_scalar_file
 from handrail.io.importers.columns import Mapped, logged_signals
 from handrail.io.importers.events import join_restarts, read_event_file
 from handrail.io.importers.grouping import Kind, is_evaluation
@@ -20,7 +20,7 @@ from handrail.io.importers.models import Series, checkpoint_rewards, onnx_series
 from handrail.io.importers.saved_settings import saved_settings
 from handrail.io.importers.sb3_logs import is_monitor, join_monitors, read_evaluations, read_monitor
 from handrail.io.importers.scalar_table import read_json_lines
-from handrail.io.importers.tables import read_table
+from handrail.io.importers.tables import NO_HEADER, read_table
 from handrail.io.importers.trackers import Tracked, read_tracked
 from handrail.io.runs import Run
 from handrail.io.runs.names import GROUP_REWARD_TAG, first_named, tags_for, trainer_of
@@ -57,7 +57,9 @@ class Folder:
         tables = [
             run for runs in self._each(self._files["table"], self._read_table, self._tables_are_runs) for run in runs
         ]
-        tables = self._with_evaluations_joined(tables)
+        # Beside anything that says what it is, a file of bare numbers is another statistic and no run.
+        named = [run for run in tables if is_named_reward(run.path.stem) or not _is_bare(run)]
+        tables = self._with_evaluations_joined(named if named or not self._tables_are_runs else tables)
         progress: list[Run] = []
         for runs in self._each(self._files["progress"], self._read_table):
             (progress if len(runs) == 1 else tables).extend(runs)
@@ -223,6 +225,10 @@ class Folder:
         ):
             return replace(run, episodes=_episodes_from_tags(run))
         return run
+
+
+def _is_bare(run: Run) -> bool:
+    return any(NO_HEADER in note for note in run.notes)
 
 
 def _check_readable(path: Path) -> Path:

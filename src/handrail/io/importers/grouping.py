@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from handrail.io.importers.bare_series import is_printed_log
+from handrail.io.importers.bare_series import is_named_reward, is_printed_log
 from handrail.io.policies.names import MODEL_FOLDERS, is_numbered_folder
 
 Kind = Literal[
@@ -70,8 +70,8 @@ def kind_of(path: Path) -> Kind | None:
         return "tracked"
     if name.endswith(".csv") and any(parent.name == "scalars" for parent in path.parents[:_TAG_DEPTH]):
         return "scalar file"
-    if name.endswith(".npy"):
-        return "table" if re.search("reward|return|score", name) else None
+    if name.endswith((".npy", ".txt")) and is_named_reward(name):
+        return "table"
     if name.endswith(_PRINTED) and name not in _BY_NAME:
         with suppress(OSError):
             return "printed" if path.is_file() and is_printed_log(path) else None

@@ -122,8 +122,10 @@ def from_records(records: Iterable[Any], mapped: Mapped, notes: list[str], count
             values = dict(_numbers_in(record, ""))
             count = values.pop(counter or "", None)
             values = {tag: value for tag, value in values.items() if not (counter and tag.startswith("_"))}
+            phases = (str(record.get(key)) for key in ("phase", "mode", "split")) if isinstance(record, dict) else ()
+            prefix = "eval/" * any(re.match("(?i)eval|test|val", phase) for phase in phases)
             if (step := step or step_column(list(values), mapped)) in values:
-                rows += [(tag, values[step], value) for tag, value in values.items()]
+                rows += [(prefix + tag, values[step], value) for tag, value in values.items()]
             elif count is not None:
                 counted += [(tag, count, value) for tag, value in values.items()]
     table = pl.DataFrame(rows or counted, {"tag": pl.String, "step": pl.Float64, "value": pl.Float64}, orient="row")

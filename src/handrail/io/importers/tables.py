@@ -24,6 +24,7 @@ from handrail.io.runs import Run
 from handrail.io.runs.names import first_named, squash, tags_for
 
 MAX_RUNS_IN_A_TABLE = 1000
+NO_HEADER = "does not name its values"
 _ROW = " row"  # No column has this name, since names are stripped.
 
 
@@ -90,9 +91,10 @@ def open_sheet(path: Path, mapped: Mapped) -> Sheet:
 def _with_its_value_named(sheet: Sheet) -> Sheet:
     stem = sheet.path.stem
     if not may_be_reward(stem):
+        sheet.notes.append(f"{sheet.path} {NO_HEADER}. If they are reward, add --column reward={stem}")
         cells = sheet.cells if "step" in sheet.cells else sheet.cells.with_columns(step=sheet.rows.cast(pl.String))
         return replace(sheet, cells=cells.rename({"value": "value" if stem in cells else stem}))
-    sheet.notes.append(f"{sheet.path} does not name its values, and they are taken for reward")
+    sheet.notes.append(f"{sheet.path} {NO_HEADER}, and they are taken for reward")
     return replace(sheet, cells=sheet.cells.rename({"value": "reward"}))
 
 
