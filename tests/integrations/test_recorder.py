@@ -31,6 +31,8 @@ def prompt_supervisor(monkeypatch):
 def as_arrays(convert, tree):
     if isinstance(tree, dict):
         return {key: as_arrays(convert, value) for key, value in tree.items() if "final_obs" not in key}
+    if np.asarray(tree).dtype == object:
+        return tree if convert is np.asarray else convert(tree.astype(bool))
     return convert(np.asarray(tree, np.float32 if np.asarray(tree).dtype.kind == "f" else None))
 
 

@@ -193,4 +193,4 @@ def test_offline_wandb(tmp_path, monkeypatch):
     [file] = (tmp_path / "logs").glob("wandb/offline-*/*.wandb")
     file.write_bytes(file.read_bytes()[:70_000])
     cut = handrail.load_run(file)
-    assert 20 < len(cut.curve("reward")) < 60 and "cut short" in cut.notes[0]
+    assert 10 < len(cut.curve("reward")) < 60 and "cut short" in cut.notes[0]

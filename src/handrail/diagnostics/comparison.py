@@ -65,8 +65,14 @@ def group_runs(audits: Sequence[RunAudit]) -> list[Group]:
     the name has one.
     """
     alike: dict[str, list[RunAudit]] = defaultdict(list)
-    for audit in audits:
-        alike[repr((audit.run.source, task_of(audit.run), comparable(settings_of(audit.run))))].append(audit)
+    settings = [comparable(settings_of(audit.run)) for audit in audits]
+    of_namesakes: dict[str, set[str]] = defaultdict(set)
+    for audit, known in zip(audits, settings, strict=True):
+        of_namesakes[_pattern(audit)] |= {known} - {comparable({})}
+    for audit, known in zip(audits, settings, strict=True):
+        if len(others := of_namesakes[_pattern(audit)]) == 1:  # It may have stopped before it logged any.
+            (known,) = others
+        alike[repr((audit.run.source, task_of(audit.run), known))].append(audit)
     groups: list[list[RunAudit]] = []
     for members in alike.values():
         seeds = [seed for audit in members if (seed := seed_of(audit.run)) is not None]
@@ -83,7 +89,7 @@ def group_runs(audits: Sequence[RunAudit]) -> list[Group]:
             name if names.count(name) == 1 else f"{name} (as {members[0].run.name})",
             members,
             task_of(members[0].run),
-            settings_of(members[0].run),
+            max((settings_of(audit.run) for audit in members), key=len),
         )
         for name, members in zip(names, groups, strict=True)
     ]

@@ -15,6 +15,12 @@ def is_torch(value: Any) -> bool:
     return hasattr(value, "detach")
 
 
+def as_numbers(array: Any) -> Any:
+    """Gymnasium gathers some kinds of `info` as objects, with None for each copy that had none."""
+    is_objects = isinstance(array, np.ndarray) and array.dtype == object
+    return np.array([each or 0 for each in array], float) if is_objects else array
+
+
 def kept(array: Any) -> Any:
     """A copy, on its own device: simulators write each step into the same buffers."""
     return array.detach().clone() if is_torch(array) else array.copy() if isinstance(array, np.ndarray) else array

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from handrail.core.signals import VERDICT_KEY, Signal, counts_when_turned_on, is_term
-from handrail.integrations.arrays import is_array, joined_on_host, kept, largest_sizes, leaves
+from handrail.integrations.arrays import as_numbers, is_array, joined_on_host, kept, largest_sizes, leaves
 from handrail.integrations.recording import Recording
 from handrail.io.runs.tags import HUGE
 
@@ -81,14 +81,14 @@ class Batches:
             # In Gymnasium's same-step mode, an ending's info is set aside for the next episode's.
             places = [place for place in (infos, infos.get("final_info")) if isinstance(place, Mapping)]
             found = [
-                (key, place[key])
+                (key, as_numbers(place[key]))
                 for key in signal.keys
                 for place in places
                 if is_array(place.get(key)) and _size(place[key]) == _size(step[1])
             ]
             key, value = found[0] if found else (None, None)
             if len(found) > 1 and found[1][0] == key:
-                value = (value > 0) | (found[1][1] > 0)
+                value = (found[0][1] > 0) | (found[1][1] > 0)
         if value is not None:
             self._recording.seen_signals.add(signal.name)
             self._keys[signal.name] = key
@@ -173,7 +173,7 @@ def _terms(infos: Any) -> Iterator[tuple[str, Any]]:
     for key, value in infos.items() if isinstance(infos, Mapping) else ():
         if is_term(key) and not key.startswith("_"):
             named = value.items() if isinstance(value, Mapping) else [(key, value)]
-            yield from ((name, each) for name, each in named if is_array(each) and not name.startswith("_"))
+            yield from ((name, as_numbers(each)) for name, each in named if is_array(each) and not name.startswith("_"))
 
 
 def _size(array: Any) -> int:

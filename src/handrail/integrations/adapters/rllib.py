@@ -82,8 +82,11 @@ def _pass_on(recorder: Recorder, algorithm: Any, what: str) -> None:
         for _, optimizer in chain.from_iterable(map(learner.get_optimizers_for_module, learner.module.keys())):
             if what == "step":
                 optimizer.state.clear()
-            for group in optimizer.param_groups if what == "learning-rate" else ():
-                group["lr"] = rate
+            elif what == "learning-rate":
+                learner._optimizer_lr_schedules.pop(
+                    optimizer, None
+                )  # Even a fixed rate is set again after each update.
+                learner._set_optimizer_lr(optimizer, rate)
 
     learners.foreach_learner(change)
     if what == "step":

@@ -17,8 +17,8 @@ def attach(collector: Any, out: Any, options: dict[str, Any]) -> Recorder:
     )
     if "Async" in type(collector).__name__ or not is_stacked or getattr(collector, "replay_buffer", None) is not None:
         raise HandrailError(
-            "record takes a synchronous collector that yields stacked, unsplit batches. For any other, wrap its environment in "
-            "handrail.RecordRun"
+            "record takes a synchronous collector that yields stacked, unsplit batches. For any other, wrap its "
+            "environment in handrail.RecordRun"
         )
     policy, frames = getattr(collector, "policy", None), collector.total_frames
     usual: dict[str, Any] = {

@@ -113,12 +113,12 @@ class HandrailCallback(BaseCallback):
         if not is_mid_episode:
             progress.running.clear()
             progress.learner_returns.clear()
+            progress.waiting.clear()
         self._recording.tracker.running = progress.running
         self._recording.tracker.expect(model.observation_space)
         self._joined_late = set(range(model.n_envs) if model.num_timesteps and not earlier else ())
         self._epsilon = getattr(model, "exploration_rate", None) or None
         self._raw = RawObservations(model)
-        self._waiting: list[Step] = []
         # A signal's function may read the environment itself, and another vector environment may reuse its infos.
         signals = self._recording.tracker.goal, self._recording.tracker.collision
         is_plain = type(model.get_env().unwrapped) in (DummyVecEnv, SubprocVecEnv)
@@ -213,9 +213,9 @@ class HandrailCallback(BaseCallback):
             raise HandrailError("the callback must see every step: pass it to learn, not to another callback")
         progress.step, self._counted = progress.step + self.num_timesteps - self._counted, self.num_timesteps
         step = take_step(progress.step, seen, self._raw, self.model)
-        self._waiting.append(step)
+        progress.waiting.append(step)
         # Right after torch has run, every line runs several times slower, so steps are worked through together.
-        is_ordinary = self._can_wait and len(self._waiting) < _MOST_WAITING and step.is_ordinary
+        is_ordinary = self._can_wait and len(progress.waiting) < _MOST_WAITING and step.is_ordinary
         if is_ordinary and not supervisor.is_due():
             self._epsilon = getattr(self.model, "exploration_rate", None)
             return True
@@ -232,7 +232,7 @@ class HandrailCallback(BaseCallback):
 
     def _catch_up(self) -> bool:
         """Record the steps that are waiting. Returns whether a value has blown up."""
-        steps, self._waiting = self._waiting, []
+        steps, self._progress.waiting = self._progress.waiting, []
         for step in steps:
             self._follow_episodes(step)
         return bool(steps) and self._recording.add_steps(steps[-1].number, *as_learned_from(steps))

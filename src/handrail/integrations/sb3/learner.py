@@ -20,6 +20,7 @@ from handrail.integrations.probe_keeper import ProbeKeeper
 from handrail.integrations.sb3.exploration import hold_epsilon
 from handrail.integrations.sb3.rehearsal import retain, why_no_rehearsal
 from handrail.integrations.sb3.shaped_steps import ShapedSteps
+from handrail.integrations.sb3.steps import Step
 from handrail.io.policies.sb3_network import describe_policy
 from handrail.io.runs import Plan, RunWriter
 from handrail.io.runs.checkpoints import checkpoint_path, list_checkpoints
@@ -40,6 +41,8 @@ class Progress:
     running: dict[int, Episode] = field(default_factory=dict)
     learner_returns: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     shaped: ShapedSteps | None = None
+    waiting: list[Step] = field(default_factory=list)
+    """Steps that are yet to be recorded."""
 
 
 class SB3Learner:

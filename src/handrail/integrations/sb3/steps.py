@@ -27,7 +27,7 @@ class Step(NamedTuple):
         raw = self.raw_observations
         if type(raw) is not np.ndarray or any(self.dones) or not sum(map(abs, self.rewards)) < HUGE:
             return False
-        return raw.dtype.kind != "f" or np.vdot(raw, raw) < HUGE**2
+        return raw.dtype.kind != "f" or bool(np.vdot(raw, raw) < HUGE**2)
 
 
 def take_step(number: int, seen: dict[str, Any], raw: RawObservations, model: Any) -> Step:
