@@ -41,7 +41,8 @@ def test_without_probes_it_says_what_it_could_not_check(shared_data, audited, re
     assert run["criticality"]["steps"] == [102400, 819200, 1638400, 2458752, 3277952]
     assert (run["probes"], [each["severity"] for each in run["findings"]]) == ("synthetic", ["info"])
     assert all("weak evidence" in line and "--probes" in line for line in run["not_checked"][:2])
-    assert "nothing could be checked" in refusal("audit", folder, "--fail-on", "critical")
+    assert "regression" in run["checked"]  # From its history.json.
+    assert "nothing could be checked" in refusal("audit", folder.with_name("highway-dqn-7x5"), "--fail-on", "critical")
 
 
 def test_probes_come_from_the_record_or_from_playing(tmp_path, audited, monkeypatch):

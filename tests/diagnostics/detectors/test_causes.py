@@ -216,3 +216,10 @@ def test_crashes_that_only_exploration_causes_are_a_note(score, severity):
     assert [(each.kind, each.severity) for each in handrail.audit(run).runs[0].findings] == [
         ("frequent-failures", severity)
     ]
+
+
+def test_crashes_that_cost_nothing_cannot_be_seen_in_an_evaluations_reward():
+    run = logged(
+        reward=0.0, collisions=(np.arange(600) % 10 < 3).astype(int), scalars=[("eval/mean_reward", 600_000, 0.0)]
+    )
+    assert "frequent-failures" in kinds(run)

@@ -93,7 +93,7 @@ def _evaluates_as_if_it_never_crashed(evidence: Evidence, crashed: pl.Expr) -> b
     recent, reward = evidence.history.recent, pl.col("reward")
     scores = evaluations_of(evidence.run).filter(pl.col("step") >= recent["step"][0])["value"]
     safe, fallen = recent.select(safe=reward.filter(~crashed).mean(), fallen=reward.filter(crashed).mean()).row(0)
-    if scores.is_empty() or safe is None or fallen is None or safe - fallen < _CLEAR_COST * abs(safe):
+    if scores.is_empty() or safe is None or fallen is None or safe - fallen <= _CLEAR_COST * abs(safe):
         return False
     return bool((safe - scores[-1]) / (safe - fallen) < failure_limit(evidence) / 2)
 
