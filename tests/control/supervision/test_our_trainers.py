@@ -92,10 +92,11 @@ def test_a_rule_rescues_a_run_that_diverges_and_a_webhook_hears_of_it(tmp_path, 
         code, printed, terminal = handrail_cli("train", *flags, "--out", tmp_path / "<b>", "--notify", url)
         server.shutdown()
 
-    alarm, answer = load_run(tmp_path / "<b>").journal[:2]
+    cause, alarm, answer = load_run(tmp_path / "<b>").journal[:3]
+    assert cause.kind == "bad-updates"
     assert (alarm.kind, answer.by, answer.changed("step").new) == ("divergence", "the rule on divergence", 0)
     assert code == 0 and "CRITICAL divergence" in terminal and "CRITICAL divergence" not in printed
-    assert [notice["type"] for notice in heard[:2]] == ["finding", "intervention"]
+    assert [notice["type"] for notice in heard[:3]] == ["finding", "finding", "intervention"]
     assert heard[0]["run"] == "<b>" and heard[0]["text"].startswith("&lt;b&gt;")
 
 
@@ -111,7 +112,7 @@ def test_a_rule_that_does_not_help_gives_up_and_a_broken_listener_does_no_harm(t
 def test_a_refused_rule_gives_way_to_a_more_general_one(tmp_path, capfd):
     rules = {"divergence": "curiosity 0", "critical": "stop"}
     train(tiny_config(steps=1500, agent={"learning_rate": 100}, rules=rules), tmp_path)
-    _, refused, stopped = load_run(tmp_path).journal
+    *_, refused, stopped = load_run(tmp_path).journal
     assert refused.refusal and (stopped.by, stopped.changed("state").new) == ("the rule on critical", "stopped")
     assert "the rule on divergence cannot act" in capfd.readouterr().err
 
@@ -134,4 +135,4 @@ def test_a_listener_that_hangs_does_not_keep_the_run_from_ending(tmp_path):
     config, release = tiny_config(steps=1500, agent={"learning_rate": 100}), threading.Event()
     train(config, tmp_path, alerts=Alerts(lambda notice: release.wait()))
     release.set()
-    assert [entry.kind for entry in load_run(tmp_path).journal][:1] == ["divergence"]
+    assert [entry.kind for entry in load_run(tmp_path).journal][:2] == ["bad-updates", "divergence"]
