@@ -104,7 +104,7 @@ class Ranking:
             decision = f"{doubt} about {seeds} of it and of {self.rivals[0].name} would tell."
         for each in (leader, *self.rivals[:1]):
             if each.failed:
-                decision += f" {len(each.failed)} of the {counted(len(each.audits), 'run')} of {each.name} failed."
+                decision += f" Failed runs of {each.name}: {len(each.failed)} of {len(each.audits)}."
         for groups in zip(*(each.groups for each in self.entries), strict=True):
             if max(steps := [each for group in groups for each in group.steps]) > _UNEQUAL_STEPS * min(steps):
                 return f"{decision} They did not train for equally long."
