@@ -129,3 +129,10 @@ def test_lines_of_evaluation_are_kept_apart(tmp_path):
     (tmp_path / "metrics.jsonl").write_text("\n".join(map(json.dumps, lines)))
     run = handrail.load_run(tmp_path)
     assert (set(run.curve("reward")["value"]), set(run.named("evaluation reward")["value"])) == ({1}, {5})
+
+
+@pytest.mark.parametrize("bad", ["", "n/a", "#DIV/0!"])
+def test_a_bad_cell_costs_a_headerless_table_only_its_row(tmp_path, bad):
+    rows = (f"{step},{bad if step in (0, 7) else reward}" for step, reward in enumerate(REWARDS))
+    (tmp_path / "run.csv").write_text("\n".join(["sep=,", *rows, ""]))
+    assert handrail.load_run(tmp_path / "run.csv").episodes["reward"].to_list() == np.delete(REWARDS, [0, 7]).tolist()

@@ -38,7 +38,7 @@ _NUMBER = r"^[+-]?[\d.,]*\d[.,]?([eE][+-]?\d+)?$"
 
 # As Python prints one number: tensor(3.5, device='cuda:0'), np.float64(3.5), [3.5] or np.True_.
 _PRINTED = r"^(?:[a-z][\w.]*\(|\[)[\[ ]*([^\s,()\[\]]+)[\] ]*(?:, *\w+=.*)?\)?$|^np\.(true|false)_$"
-_NAMED_ROWS = 5
+_NAMED_ROWS, _MOSTLY = 5, 0.8
 
 _DIGITS = r"^[+-]?[\d.,]+(e[+-]?\d+)?$"
 _POINT_DECIMAL = r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?$"
@@ -183,14 +183,13 @@ def read_headerless(path: Path) -> Sheet | None:
         lines = [line for line in islice(io.StringIO(file.read(100_000)), _MAX_TITLE_LINES) if line.strip(" \n,;\t")]
     for separator in ";\t|, ":
         rows = [list(filter(None, _split(line, separator))) for line in lines]
-        is_data = [all(re.match(rf"{_NUMBER}|(?i:nan)$", cell) for cell in row) for row in rows]
+        is_data = [all(re.match(_NUMBER, cell) and cell[-1].isdigit() for cell in row) for row in rows]
         titles = is_data.index(True) if any(is_data) else len(rows)
-        widths = {len(row) for row in rows[titles:-1]}
-        # A title is a sentence, where a header has a name for each column.
-        is_titled = all(len(row) == 1 and " " in row[0] for row in rows[:titles])
-        is_titled |= separator == " " and all(len(row) > 2 for row in rows[:titles])
-        if all(is_data[titles:-1]) and is_titled and (widths == {2} or (widths == {1} and separator == " ")):
-            names, notes = ["step", "value"][-widths.pop() :], list[str]()
+        widths = [len(row) for row, is_numbers in zip(rows, is_data, strict=True) if is_numbers]
+        width = 1 if separator == " " and widths.count(1) > widths.count(2) else 2
+        is_table = bool(widths) and widths.count(width) >= _MOSTLY * (len(rows) - titles)
+        if is_table and not any(_may_be_a_header(line, separator) for line in lines[:titles]):
+            names, notes = ["step", "value"][-width:], list[str]()
             cells = pl.concat(
                 _read_cells(path, text, len(names), separator) for text in _body(path, 0, separator, notes)
             )
@@ -201,6 +200,14 @@ def read_headerless(path: Path) -> Sheet | None:
             if len(names) == 1 or _counts_up(sheet.numbers("step")):
                 return sheet
     return None
+
+
+def _may_be_a_header(line: str, separator: str) -> bool:
+    """It has a name for each column, where a title is a sentence and a row with a bad cell begins with its step."""
+    if re.match(r"(?i)```|sep=|[-+]?\d|nan\b", line):
+        return False
+    cells = list(filter(None, _split(line, separator)))
+    return len(cells) <= 2 if separator == " " else len(cells) > 1 or " " not in cells[0]
 
 
 def _counts_up(steps: pl.Series) -> bool:
