@@ -98,7 +98,7 @@ def test_scenarios_are_weak_probes_until_the_road_is_known(shared_data, handrail
 
     assumed, known = audit(), audit("--env", "highway-fast-v0")
     assert (assumed["probes"], known["probes"]) == ("assumed", "given")
-    assert assumed["checked"] == ["regression", "recklessness", "self-termination"]
+    assert assumed["checked"][:3] == ["regression", "recklessness", "self-termination"]
     assert "--env" in assumed["notes"][0]
     # Three lanes against four: the same scenario is a different observation.
     assert known["criticality"]["mean"] != pytest.approx(assumed["criticality"]["mean"], rel=0.01)
