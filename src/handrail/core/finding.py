@@ -37,8 +37,9 @@ class Finding:
     Example:
         >>> def short(run):
         ...     return handrail.Finding("short", "info", "It trained briefly.", {"steps": run.last_step})
-        >>> handrail.audit("runs/cartpole", detectors=[short]).runs[0].findings[-1].message
-        'It trained briefly.'
+        >>> findings = handrail.audit("runs/cartpole", detectors=[short]).runs[0].findings
+        >>> [finding.message for finding in findings if finding.kind == "short"]
+        ['It trained briefly.']
     """
 
     kind: str

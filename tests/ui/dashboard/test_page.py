@@ -78,8 +78,8 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(answer).to_contain_text("Rolled back")
     wrecked, cured = applied(read_journal(run))
     assert asked == [f"Roll back to step {cured.changed('step').new}?"]
-    assert (wrecked.why, cured.changed("learning-rate").new) == (REASON, 0.5)
-    assert cured.why.startswith(("regression: ", "divergence: ")) and (run / cured.abandoned / "episodes.csv").exists()
+    assert (wrecked.why, cured.changed("learning-rate").new) == (REASON, 0.0003)
+    assert cured.why.startswith("bad-updates: ") and (run / cured.abandoned / "episodes.csv").exists()
     expect(page.locator(".effect").first).to_contain_text(re.compile(r"After.*\[.+\]", re.DOTALL))
 
     chart.scroll_into_view_if_needed()
