@@ -11,7 +11,7 @@ from handrail.evaluation.environments import check_fit, reward_threshold
 from handrail.evaluation.loop import Decision, action_masks, run_policy
 from handrail.io.policies import Policy
 
-_EPISODES, _MOST_STEPS, _MOST_SECONDS = 20, 5000, 10
+_EPISODES, _MOST_STEPS, _MOST_SECONDS = 20, 5000, 5
 _FEWEST_EPISODES = 4
 
 

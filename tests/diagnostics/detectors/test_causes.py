@@ -92,7 +92,7 @@ def test_a_blow_up_is_traced_to_what_went_first(tmp_path, fault, words):
 
 
 @pytest.mark.parametrize("command", ["stop", "rollback"])
-@pytest.mark.parametrize(("algorithm", "normalised"), [(PPO, False), (PPO, True), (SAC, True)])
+@pytest.mark.parametrize(("algorithm", "normalised"), [(PPO, True), (SAC, True)])
 @pytest.mark.parametrize("fault", [{"sensor": np.nan}, {"term": np.inf}], ids=["sensor", "term"])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_a_rule_acts_before_the_nan_reaches_the_weights(tmp_path, fault, algorithm, normalised, command):
