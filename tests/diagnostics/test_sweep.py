@@ -79,11 +79,12 @@ def test_numbered_folders_with_other_rates_are_not_seeds(tmp_path, handrail_cli)
 
 def test_with_an_environment_the_policies_are_played(tmp_path, handrail_cli):
     for name, bias in (("left", 1), ("right", -1)):
-        model = PPO("MlpPolicy", "MountainCar-v0", seed=0, learning_rate=2e-3 + bias * 1e-3)
+        model = PPO("MlpPolicy", "CartPole-v1", seed=0, learning_rate=2e-3 + bias * 1e-3)
+        model.policy.action_net.bias.data[0] = 100 * bias  # It always pushes one way, and soon falls.
         (tmp_path / name).mkdir()
         model.save(tmp_path / name / "model")
-    [ranked] = json.loads(handrail_cli("audit", tmp_path, "--env", "MountainCar-v0", "--json")[1])["rankings"]
-    assert "greedy reward" in ranked["basis"] and ranked["entries"][0]["mean"]["estimate"] == -200
+    [ranked] = json.loads(handrail_cli("audit", tmp_path, "--env", "CartPole-v1", "--json")[1])["rankings"]
+    assert "greedy reward" in ranked["basis"] and 8 < ranked["entries"][0]["mean"]["estimate"] < 11
 
 
 def test_frames_and_figures():
