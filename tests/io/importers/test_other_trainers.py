@@ -136,3 +136,11 @@ def test_a_bad_cell_costs_a_headerless_table_only_its_row(tmp_path, bad):
     rows = (f"{step},{bad if step in (0, 7) else reward}" for step, reward in enumerate(REWARDS))
     (tmp_path / "run.csv").write_text("\n".join(["sep=,", *rows, ""]))
     assert handrail.load_run(tmp_path / "run.csv").episodes["reward"].to_list() == np.delete(REWARDS, [0, 7]).tolist()
+
+
+@pytest.mark.parametrize("row", ["{step}000,1.5,{reward}.25", "{step}00,150,{reward}"])
+def test_a_header_with_spaces_is_no_title_over_a_single_column(tmp_path, row):
+    rows = (row.format(step=step, reward=100 + step) for step in range(1, 10))
+    header = "Steps,Environment/Episode Length,Environment/Cumulative Reward"
+    (tmp_path / "run.csv").write_text("\n".join([header, *rows, ""]))
+    assert np.floor(handrail.load_run(tmp_path / "run.csv").curve("reward")["value"]).to_list() == [*range(101, 110)]

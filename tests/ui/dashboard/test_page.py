@@ -83,7 +83,8 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.locator(".effect").first).to_contain_text(re.compile(r"After.*\[.+\]", re.DOTALL))
 
     chart.scroll_into_view_if_needed()
-    box = chart.locator(".role-scope .background").first.bounding_box()
+    # Found and measured in one call, since a live chart may be drawn afresh between two.
+    box = page.evaluate("document.querySelector('.chart .role-scope .background').getBoundingClientRect().toJSON()")
     page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + 20)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + 20, steps=4)

@@ -62,7 +62,7 @@ def frequent_failures(evidence: Evidence) -> list[Finding]:
 def _too_many_crashes(evidence: Evidence) -> Finding | None:
     history, limit, crashed = evidence.history, failure_limit(evidence), crash_flag(evidence.history.rows)
     if crashed is None:
-        return None
+        raise Missing("its collisions do not end episodes, so a limit on them needs a collision budget")
     flags, where = history.recent.select(crashed).to_series(), "training episodes, exploration included"
     evaluations = evidence.run.evaluations.drop_nulls("collisions")
     evaluations = evaluations.filter(pl.col("step") >= history.recent["step"][0])

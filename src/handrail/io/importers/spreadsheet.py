@@ -183,7 +183,7 @@ def read_headerless(path: Path) -> Sheet | None:
         lines = [line for line in islice(io.StringIO(file.read(100_000)), _MAX_TITLE_LINES) if line.strip(" \n,;\t")]
     for separator in ";\t|, ":
         rows = [list(filter(None, _split(line, separator))) for line in lines]
-        is_data = [all(re.match(_NUMBER, cell) and cell[-1].isdigit() for cell in row) for row in rows]
+        is_data = [all(map(_is_one_number, row)) for row in rows]
         titles = is_data.index(True) if any(is_data) else len(rows)
         widths = [len(row) for row, is_numbers in zip(rows, is_data, strict=True) if is_numbers]
         width = 1 if separator == " " and widths.count(1) > widths.count(2) else 2
@@ -202,11 +202,18 @@ def read_headerless(path: Path) -> Sheet | None:
     return None
 
 
+def _is_one_number(cell: str) -> bool:
+    """Under another separator, a whole row of numbers is one cell of digits, points and commas."""
+    return cell[-1].isdigit() and bool(re.match(f"{_POINT_DECIMAL}|{_COMMA_DECIMAL}", cell.lower()))
+
+
 def _may_be_a_header(line: str, separator: str) -> bool:
     """It has a name for each column, where a title is a sentence and a row with a bad cell begins with its step."""
     if re.match(r"(?i)```|sep=|[-+]?\d|nan\b", line):
         return False
     cells = list(filter(None, _split(line, separator)))
+    if re.search(r"\S[,;|]\S", line):  # As in Step,Mean Reward, over rows that read as one number: 100,200.
+        return True
     return len(cells) <= 2 if separator == " " else len(cells) > 1 or " " not in cells[0]
 
 

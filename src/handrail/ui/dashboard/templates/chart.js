@@ -33,6 +33,7 @@ class LiveChart {
       const fresh = document.createElement("div");
       const datasets = { ...spec.datasets, table: rows };
       const { view } = await vegaEmbed(fresh, { ...spec, datasets }, { actions: false, renderer: "svg" });
+      if (this.#isDragging) return view.finalize(); // A drag began while it was drawn, and would be lost.
       this.#replace(holder, fresh, view, { holder, layout, content, panels: spec.concat.length });
     }
     const steps = rows.map((row) => row.step);
