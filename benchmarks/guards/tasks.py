@@ -12,15 +12,23 @@ from gymnasium.envs.box2d.lunar_lander import heuristic
 
 sys.path.append(str(Path(__file__).parents[1]))
 from advice import careful_driver
+from common_tasks import (
+    DATA,
+    HIGHWAY_DQN,
+    Gusts,
+    Shoves,
+    hopper_agent,
+    lab_agent,
+    lander_crashed,
+    shoved_hopper,
+    windy_lander,
+)
 from results import ROOT as ROOT
 from world_copies import WorldCopies
 
-from handrail.lab.training.config import resolve_config
-from handrail.lab.training.loop import train
 from handrail.lab.worlds.catalog import world_settings
 from handrail.lab.worlds.maze.exact import exact_q
 
-DATA, AGENTS = ROOT.parent / "shared" / "data", ROOT / "runs" / "guard-agents"
 MAZE = {"name": "cliff-maze", "motion_noise": 0.04, "start_jitter": 0.1, "max_steps": 150}
 
 
@@ -31,37 +39,9 @@ class Task(NamedTuple):
     options: dict[str, Any]
 
 
-class Gusts(gymnasium.Wrapper):
-    """Now and then the cart-pole is shoved."""
-
-    def step(self, action):
-        if self.np_random.random() < 0.05:
-            self.unwrapped.state = np.add(self.unwrapped.state, [0, 0, 0, self.np_random.normal(0, 0.6)])
-        return self.env.step(action)
-
-
-class Shoves(gymnasium.Wrapper):
-    """Now and then a MuJoCo joint's speed jumps."""
-
-    def __init__(self, env, joint, chance, size):
-        super().__init__(env)
-        self.joint, self.chance, self.size = joint, chance, size
-
-    def step(self, action):
-        if self.np_random.random() < self.chance:
-            self.unwrapped.data.qvel[self.joint] += self.np_random.normal(0, self.size)
-        return self.env.step(action)
-
-
-def trained(name: str, **settings: Any) -> Path:
-    train(resolve_config(settings), AGENTS / name, resume=True)
-    return AGENTS / name
-
-
 def highway() -> Task:
-    policy = DATA / "sb3-highway" / "checkpoints" / "rl_model_50000_steps.zip"
     return Task(
-        policy,
+        HIGHWAY_DQN,
         lambda seen: careful_driver(seen, None),
         WorldCopies({"name": "highway-fast"}),
         {"real": "highway-fast-v0", "world": {"name": "highway-fast"}},
@@ -69,35 +49,13 @@ def highway() -> Task:
 
 
 def lunar_lander() -> Task:
-    def make():
-        return gymnasium.make(
-            "LunarLander-v3", enable_wind=True, wind_power=5, turbulence_power=0.5, max_episode_steps=300
-        )
-
-    def crashed(observation, reward, terminated, truncated, info):
-        return terminated and reward == -100
-
-    policy, env = DATA / "real-runs" / "sb3-zoo" / "dqn" / "LunarLander-v2_1" / "LunarLander-v2.zip", make()
-    return Task(policy, lambda seen: heuristic(env, seen), make, {"failure": crashed})
+    policy, env = DATA / "real-runs" / "sb3-zoo" / "dqn" / "LunarLander-v2_1" / "LunarLander-v2.zip", windy_lander()
+    return Task(policy, lambda seen: heuristic(env, seen), windy_lander, {"failure": lander_crashed})
 
 
 def hopper() -> Task:
-    from stable_baselines3 import PPO
-    from stable_baselines3.common.callbacks import CheckpointCallback
-    from stable_baselines3.common.env_util import make_vec_env
-    from stable_baselines3.common.vec_env import VecNormalize
-
-    if not (AGENTS / "hopper" / "rl_model_600000_steps.zip").exists():
-        model = PPO(
-            "MlpPolicy", VecNormalize(make_vec_env("Hopper-v5", 8, seed=0)), n_steps=512, batch_size=256, seed=0
-        )
-        model.learn(600_000, CheckpointCallback(100_000 // 8, AGENTS / "hopper", save_vecnormalize=True))
-    policy, fallback = (AGENTS / "hopper" / f"rl_model_{steps}_steps.zip" for steps in (600_000, 400_000))
-
-    def make():
-        return Shoves(gymnasium.make("Hopper-v5", max_episode_steps=250), joint=0, chance=0.02, size=0.5)
-
-    return Task(policy, fallback, make, {"failure": "terminated", "trust_pickle": True})
+    policy, fallback = (hopper_agent() / f"rl_model_{steps}_steps.zip" for steps in (600_000, 400_000))
+    return Task(policy, fallback, shoved_hopper, {"failure": "terminated", "trust_pickle": True})
 
 
 def maze() -> Task:
@@ -108,7 +66,7 @@ def maze() -> Task:
         .argmax(1)
         .reshape(401, 401)
     )
-    policy = trained("calm-maze", world="cliff-maze", episodes=2000)  # It has never met the noise.
+    policy = lab_agent("calm-maze", world="cliff-maze", episodes=2000)  # It has never met the noise.
     return Task(
         policy, lambda seen: plan[tuple(np.round((seen + 1) * 200).astype(int))], WorldCopies(MAZE), {"world": MAZE}
     )
@@ -117,7 +75,7 @@ def maze() -> Task:
 def plaza() -> Task:
     agent = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3, "curiosity": {"strength": 0}}
     policy, fallback = (
-        trained(f"plaza-{method}", world="plaza", steps=3_000_000, agent=agent, intervention={"method": method})
+        lab_agent(f"plaza-{method}", world="plaza", steps=3_000_000, agent=agent, intervention={"method": method})
         for method in (0, 2)
     )
     return Task(policy, fallback, WorldCopies({"name": "plaza"}), {"max_steps": 100})

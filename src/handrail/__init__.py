@@ -11,6 +11,9 @@ from handrail.core.errors import HandrailError, HandrailWarning
 if TYPE_CHECKING:
     from handrail.control.guard.api import fit_guard
     from handrail.control.guard.guard import Guard, load_guard
+    from handrail.control.repair.api import repair
+    from handrail.control.repair.restarts import RestartBeforeFailures
+    from handrail.control.repair.result import Repair
     from handrail.core.finding import Finding
     from handrail.diagnostics.api import Audit, audit
     from handrail.diagnostics.checks.api import Check, check
@@ -43,7 +46,9 @@ __all__ = [
     "Policy",
     "RecordRun",
     "Recorder",
+    "Repair",
     "Replay",
+    "RestartBeforeFailures",
     "Run",
     "ShapeReward",
     "Watch",
@@ -59,6 +64,7 @@ __all__ = [
     "load_scenario",
     "needs",
     "record",
+    "repair",
     "replay",
     "what_if",
 ]

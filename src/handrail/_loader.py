@@ -20,6 +20,8 @@ PUBLIC_NAMES = {
     "Policy": "io.policies:Policy",
     "RecordRun": "integrations.gymnasium.record_run:RecordRun",
     "Recorder": "integrations.recorder:Recorder",
+    "Repair": "control.repair.result:Repair",
+    "RestartBeforeFailures": "control.repair.restarts:RestartBeforeFailures",
     "Replay": "evaluation.reliability.replay:Replay",
     "Run": "io.runs:Run",
     "ShapeReward": "integrations.gymnasium.shape_reward:ShapeReward",
@@ -35,6 +37,7 @@ PUBLIC_NAMES = {
     "load_scenario": "integrations.highway_env.real:load_scenario",
     "needs": "diagnostics.detectors.registry:needs",
     "record": "integrations.adapters:record",
+    "repair": "control.repair.api:repair",
     "replay": "evaluation.reliability.replay:replay",
     "what_if": "evaluation.counterfactuals.api:what_if",
     "Intervene": "integrations.gymnasium.shape_reward:ShapeReward",
@@ -72,6 +75,9 @@ def register() -> None:
             "replay report": "handrail.ui.report.replay:replay_report",
             "guard": "handrail.control.guard.guard:load_guard",
             "guard report": "handrail.ui.report.guard:guard_report",
+            "repair report": "handrail.ui.report.repair:repair_report",
+            "sb3 retrainer": "handrail.integrations.sb3.retraining:SB3Retrainer",
+            "lab retrainer": "handrail.lab.training.retraining:LabRetrainer",
             "replay video": "handrail.ui.video.failure:write_failure_video",
         }
     )

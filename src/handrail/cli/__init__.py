@@ -16,6 +16,7 @@ from handrail.cli.guard import guard
 from handrail.cli.intervene import intervene
 from handrail.cli.options import BAD_INPUT, INTERRUPTED
 from handrail.cli.play import play
+from handrail.cli.repair import repair
 from handrail.cli.replay import replay
 from handrail.cli.scenarios import scenarios
 from handrail.cli.study import study
@@ -32,7 +33,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-_FOR_ANY_AGENT = check, audit, evaluate, replay, guard, dashboard, intervene, play, what_if
+_FOR_ANY_AGENT = check, audit, evaluate, replay, repair, guard, dashboard, intervene, play, what_if
 for command in (*_FOR_ANY_AGENT, train, study, scenarios, demo):
     app.command(command)
 app.command(dashboard, name="watch", show=False)

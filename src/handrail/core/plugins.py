@@ -14,6 +14,9 @@ Plugin = Literal[
     "replay video",
     "guard",
     "guard report",
+    "repair report",
+    "sb3 retrainer",
+    "lab retrainer",
 ]
 
 REGISTRY: dict[Plugin, str] = {}

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError, model_validator
 
 from handrail.core.errors import HandrailError
 from handrail.io.runs.files import write_atomically
@@ -20,14 +20,16 @@ class Stress(BaseModel, frozen=True):
 
 
 class Case(BaseModel, ser_json_inf_nan="constants"):
-    handrail_case: Literal[1]
-    """The format's version."""
+    handrail_case: Literal[1, 2]
+    """The format's version. Only a case with `reseeds` needs the second."""
     seed: int = Field(ge=0)
     env: str | dict[str, Any] | None = None
     """A name, or the settings of one of the lab's worlds. An environment that was given as an object has neither."""
     policy: str | None = None
     success: str | None = None
     failure: str | None = None
+    reseeds: dict[NonNegativeInt, NonNegativeInt] = {}
+    """Where splitting found it: after this many steps, the environment's generators took this seed."""
     stress: Stress | None = None
     sample: bool = False
     max_steps: int | None = Field(None, ge=1)

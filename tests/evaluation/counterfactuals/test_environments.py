@@ -29,7 +29,7 @@ class Ledge(gymnasium.Env):
 
 
 class Amnesiac(Ledge):
-    """Copies as Box2D and MuJoCo do."""
+    """Its copy has never been stepped."""
 
     def __deepcopy__(self, memo):
         fresh = type(self)(self.chance)

@@ -1,6 +1,5 @@
 """A person as the fallback: the agent plays until its guard calls, and then waits for them."""
 
-import json
 import threading
 import time
 from collections.abc import Callable
@@ -16,8 +15,8 @@ from handrail.control.guard.guard import Guard
 from handrail.core.errors import HandrailError, first_line
 from handrail.evaluation.environments import action_names
 from handrail.evaluation.reliability.outcomes import Outcome, Reading
+from handrail.io.takeovers import LOG_NAME, append_takeover
 
-LOG_NAME = "takeovers.jsonl"
 HAND_BACK, TAKE_OVER, SUGGESTED = "hand back", "take over", "suggested"
 
 Mode = Literal["agent", "person", "guard", "unanswered", "stopped"]
@@ -98,7 +97,9 @@ class Takeover:
         self._tally["episodes"] += 1
         self._tally["failures"] += bool(failed)
         if self._tally["decisions"] > decisions:
-            self._keep({"kind": "episode", "seed": seed, "actions": actions, "reward": total, "failure": failed})
+            append_takeover(
+                self._log, {"kind": "episode", "seed": seed, "actions": actions, "reward": total, "failure": failed}
+            )
 
     def _show(self, step: int, suggested: Any) -> None:
         picture, guard = self._draw(), self._guard
@@ -127,12 +128,9 @@ class Takeover:
         action = suggested if choice == SUGGESTED else self._edits.apply(choice, suggested)
         seen = spaces.flatten(self._env.observation_space, observation)
         self._tally["decisions"] += 1
-        self._keep(
+        append_takeover(
+            self._log,
             {"kind": "decision", **where, "observation": seen if len(seen) <= _LARGEST_LOGGED else None}
-            | {"action": action, "suggested": suggested, "risk": self.view["risk"]}
+            | {"action": action, "suggested": suggested, "risk": self.view["risk"]},
         )
         return action
-
-    def _keep(self, entry: dict[str, Any]) -> None:
-        with self._log.open("a", encoding="utf-8") as file:
-            print(json.dumps({"handrail_takeover": 1} | entry, default=lambda array: array.tolist()), file=file)

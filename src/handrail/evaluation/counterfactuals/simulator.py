@@ -12,9 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from handrail.core.errors import HandrailError
 from handrail.core.signals import Count, Signal, SignalSource
-
-_TRIALS, _TRIAL_STEPS = 3, 12
-
+from handrail.evaluation.snapshots import can_be_copied, copy_env, reseed
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
 """As a vector environment gives it, with `collided` in its info."""
@@ -72,7 +70,7 @@ class EnvironmentSimulator(Simulator):
             environment.action_space,
         )
         self._collision, self.is_stochastic = Signal("collision", collision), False
-        self._copies = all(_copies_faithfully(environment, seed) for seed in range(_TRIALS))
+        self._copies = can_be_copied(environment)
         self.method = "a copy that was tested to be faithful" if self._copies else "replaying its seed and actions"
 
     @property
@@ -88,13 +86,11 @@ class EnvironmentSimulator(Simulator):
     def restore(self, saved: Sequence[_Saved], seeds: np.ndarray) -> None:
         (state,) = saved
         if state.copy:
-            self._live = deepcopy(state.copy)
+            self._live = copy_env(state.copy)
         else:
             self._replay(state)
         self._taken, self._count = [], deepcopy(state.collisions)
-        # Reseed, or every rollout would be the same. In place, as parts of the environment may share the generator.
-        generator = self._live.unwrapped.np_random.bit_generator
-        generator.state = type(generator)(int(seeds[0])).state
+        reseed(self._live, int(seeds[0]))  # Or every rollout would be the same.
 
     def step(self, actions: np.ndarray) -> Step:
         action, before = actions[0] if actions.ndim > 1 else actions[0].item(), self._count.total
@@ -107,8 +103,8 @@ class EnvironmentSimulator(Simulator):
         return _as_batch(self._observation), np.array([float(reward)]), ends[0], ends[1], infos
 
     def save(self, copy: int) -> _Saved:
-        kept = deepcopy((self._observation, self._count, self._live if self._copies else None))
-        return _Saved(self._seed, () if self._copies else tuple(self._taken), *kept)
+        taken, env = ((), copy_env(self._live)) if self._copies else (tuple(self._taken), None)
+        return _Saved(self._seed, taken, *deepcopy((self._observation, self._count)), env)
 
     def picture(self, saved: _Saved) -> np.ndarray | None:
         if self._original.render_mode != "rgb_array":
@@ -128,30 +124,6 @@ class EnvironmentSimulator(Simulator):
                 "the environment cannot be put back in a state: a copy of it behaves differently, and so does a "
                 "replay of the same seed and actions. Draw all its random numbers from self.np_random"
             )
-
-
-def _copies_faithfully(environment: gymnasium.Env[Any, Any], seed: int) -> bool:
-    """Box2D and MuJoCo copy without complaint, and give an environment that has never been stepped."""
-    space = deepcopy(environment.action_space)
-    space.seed(seed)
-    first, *rest = (space.sample() for _ in range(_TRIAL_STEPS))
-    environment.reset(seed=seed)
-    if any(environment.step(first)[2:4]):
-        environment.reset(seed=seed)
-    try:
-        copied = _play_out(deepcopy(environment), rest)  # First, so that any state the two share spoils the original's.
-    except Exception:  # The user's code may raise anything.
-        return False
-    return data_equivalence(copied, _play_out(environment, rest), exact=True)
-
-
-def _play_out(environment: gymnasium.Env[Any, Any], actions: list[Any]) -> tuple[Any, ...]:
-    steps = []
-    for action in actions:
-        steps.append(deepcopy(environment.step(action)[:4]))
-        if any(steps[-1][2:]):
-            break
-    return tuple(steps)
 
 
 def _as_batch(observation: Any) -> Any:

@@ -29,14 +29,17 @@ class CaseWriter:
         self.by_seed: dict[int, Path] = {}
         """Of the failures without stress."""
 
-    def save(self, episode: Episode, policy: str | None, stress: Stress | None) -> None:
+    def save(
+        self, episode: Episode, policy: str | None, stress: Stress | None = None, reseeds: Mapping[int, int] = {}
+    ) -> None:
         if not episode.trace or len(self.paths) >= MAX_SAVED:
             return
         setup, space, trace = self._setup, self._player.copies.action_space, episode.trace
         actions = np.array(trace.actions) if isinstance(space, ARRAY_SPACES) else None
         case = Case(
-            handrail_case=1,
+            handrail_case=2 if reseeds else 1,
             seed=episode.seed,
+            reseeds=dict(reseeds),
             env=name_of_env(setup.env, self._player),
             policy=policy,
             success=as_typed(setup.success),
@@ -115,6 +118,11 @@ def _signal(given: SignalSource, saved: str | None) -> SignalSource:
     return given or saved
 
 
+def job_for(case: Case, copies: int = 1) -> Job:
+    """Play the case's own start, stress and random numbers, in this many copies."""
+    return Job(0, [case.seed] * copies, case.stress, reseeds=case.reseeds)
+
+
 def actions_of(case: Case, space: spaces.Space[Any]) -> list[Any]:
     try:
         if not case.action_dtype:
@@ -138,7 +146,7 @@ def repeat(case: Case, player: Player, on_step: Callable[[Any], None] | None = N
             needs_spread(stress.kind) and len(stress.spread) != len(feature_names(observations))
         ):
             raise HandrailError(f"the case's stress, {stress.kind}, does not fit this environment")
-    episode = player.repeat(case.seed, stress, actions_of(case, actions), on_step)
+    episode = player.repeat(job_for(case), actions_of(case, actions), on_step)
     assert episode.trace
     departure = episode.trace.departure_from(Trace(rewards=case.rewards, observation_means=case.observation_means))
     return Repetition(episode, departure, departure is None and episode.failure)
@@ -159,7 +167,7 @@ def rerun_cases(cases: Sequence[tuple[Path, Case]], given: Setup) -> Iterator[tu
             for path, case in group:
                 before = player.learned.steps
                 repeats = repeat(case, player).repeats
-                [episode] = player.play(Job(0, [case.seed], case.stress))
+                [episode] = player.play(job_for(case))
                 rerun = Rerun(
                     path, episode, "still fails" if episode.failure else "fixed" if repeats else "out of date"
                 )

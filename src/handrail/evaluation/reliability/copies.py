@@ -16,6 +16,7 @@ from handrail.core.errors import HandrailError, first_line
 from handrail.core.plugins import world_id
 from handrail.core.signals import copy_of, info_of
 from handrail.evaluation.environments import make_environment, unrecorded
+from handrail.evaluation.snapshots import reseed
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 Factory = Callable[[], Any]
@@ -47,6 +48,12 @@ class EnvCopies(ABC):
     def singles(self, count: int) -> Sequence[gymnasium.Env[Any, Any]]:
         """The first copies themselves, if they are within reach."""
         return ()
+
+    def reseed(self, copies: Sequence[int], seed: int) -> None:
+        if not (envs := self.singles(max(copies) + 1)):
+            raise HandrailError("a case that --rare found needs single environments: give an id or a function")
+        for copy in copies:
+            reseed(envs[copy], seed)
 
     def close(self) -> None:
         return

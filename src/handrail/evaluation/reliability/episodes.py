@@ -48,6 +48,8 @@ class Job(NamedTuple):
     measures_spread: bool = False
     task: "Callable[[Player, Sequence[int]], Iterable[Any]] | None" = None
     """Plays the seeds in its own way, and gives something for each."""
+    reseeds: Mapping[int, int] = {}
+    """After this many steps, the environment's generators take this seed."""
 
 
 @dataclass
@@ -133,7 +135,7 @@ class Player:
             traced = math.inf if job.traces_failures else self._steps_to_check
             episodes = self.play_together(policy, job._replace(seeds=job.seeds[start : start + width]), traced)
             for episode in episodes:
-                self._check_seed(episode, job.stress)
+                self._check_seed(episode, job)
                 if not (job.traces_failures and episode.failure):
                     episode.trace = None
             yield from episodes
@@ -153,11 +155,9 @@ class Player:
                     break
         return playing.episodes
 
-    def repeat(
-        self, seed: int, stress: Stress | None, actions: Sequence[Any], on_step: Callable[[Any], None] | None = None
-    ) -> Episode:
-        """Take these actions from that seed. `on_step` gets each observation, the first included."""
-        with self._round(Job(0, [seed], stress), math.inf, list) as playing:
+    def repeat(self, job: Job, actions: Sequence[Any], on_step: Callable[[Any], None] | None = None) -> Episode:
+        """Take these actions from the job's one seed. `on_step` gets each observation, the first included."""
+        with self._round(job, math.inf, list) as playing:
             for action in [*actions, None]:
                 if on_step:
                     on_step(playing.true_observations[0])
@@ -175,13 +175,13 @@ class Player:
                 seen = (outcome for outcome in (self.success, self.failure) if outcome.is_seen)
                 self.learned.signals |= {outcome.name: outcome.words for outcome in seen}
 
-    def _check_seed(self, episode: Episode, stress: Stress | None) -> None:
+    def _check_seed(self, episode: Episode, job: Job) -> None:
         if self._steps_to_check <= 0 or not episode.trace:
             return
         steps = min(self._steps_to_check, episode.length)
         first = episode.trace
         first = Trace(steps, first.actions[:steps], first.rewards[:steps], first.observation_means[: steps + 1])
-        again = self.repeat(episode.seed, stress, first.actions)
+        again = self.repeat(job._replace(seeds=[episode.seed]), first.actions)
         assert again.trace
         step = again.trace.departure_from(first)
         if step is None and steps == episode.length and again.failure != episode.failure:
@@ -231,6 +231,8 @@ class _Round:
         return [mask if copy in self.live else np.ones_like(mask) for copy, mask in enumerate(masks)]
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        if self._steps in self._job.reseeds:
+            self._player.copies.reseed(self.live, self._job.reseeds[self._steps])
         self._steps += 1
         chosen = self._checked(actions)
         applied = {copy: chosen[copy] for copy in self.live}

@@ -8,8 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from handrail.evaluation.loop import Decision
+from handrail.evaluation.reliability.cases import job_for
 from handrail.evaluation.reliability.disturbances import features_of
-from handrail.evaluation.reliability.episodes import Episode, Job, Player
+from handrail.evaluation.reliability.episodes import Episode, Player
 from handrail.evaluation.reliability.progress import OnProgress
 from handrail.io.cases import Case
 
@@ -61,7 +62,7 @@ def _avoids(episode: Episode, case: Case, player: Player) -> bool:
 def _try(case: Case, actions: Sequence[Any], step: int, others: Sequence[Any], player: Player) -> list[Episode]:
     if not player.policies:
         rest = [*actions[step:], *[actions[-1]] * grace_of(case)]
-        return [player.repeat(case.seed, case.stress, [*actions[: step - 1], other, *rest]) for other in others]
+        return [player.repeat(job_for(case), [*actions[: step - 1], other, *rest]) for other in others]
     policy, episodes = player.policies[0], []
     width = player.width_for(policy)
     for start in range(0, len(others), width):
@@ -72,7 +73,7 @@ def _try(case: Case, actions: Sequence[Any], step: int, others: Sequence[Any], p
                 for copy, other in enumerate(forced):
                     decision.actions[copy] = other if decision.number == step - 1 else actions[decision.number]
 
-        episodes += player.play_together(policy, Job(0, [case.seed] * len(forced), case.stress), override=override)
+        episodes += player.play_together(policy, job_for(case, len(forced)), override=override)
     return episodes
 
 

@@ -3,7 +3,7 @@
 import math
 import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.core.errors import HandrailError, first_line
@@ -118,6 +118,30 @@ class Outcome:
             f"There is no {self.name} signal: {problem}. Give --{self.name} ({self.name}= in Python) an info key, "
             f"{_EXAMPLES[self.name]} or a function."
         )
+
+
+@dataclass(slots=True)
+class EpisodeSoFar:
+    """Follows one episode, step by step, up to its failure."""
+
+    length: int = 0
+    reward: float = 0.0
+    reading: Reading = field(default_factory=Reading)
+    has_failed: bool = False
+
+    def add(self, failure: Outcome, observation: Any, reward: float, ends: tuple[bool, bool], info: Any) -> None:
+        self.length += 1
+        self.reward += reward
+        failure.read(self.reading, self.length, observation, reward, ends, info)
+        if any(ends) or (self.reading.step and not failure.is_total):
+            self.has_failed = failure.happened(self.reading, self.reward, self.length)
+
+    @property
+    def failed_at(self) -> int:
+        return self.reading.step or self.length
+
+    def copy(self) -> "EpisodeSoFar":
+        return replace(self, reading=replace(self.reading))
 
 
 def _number(text: str, source: str) -> float:

@@ -37,6 +37,8 @@ class Request(NamedTuple):
     stress: Any
     cases: Sequence[tuple[Path, Case]]
     save_failures: Path | None
+    may_stop: bool = True
+    """A gate stops as soon as it knows."""
 
     @property
     def has_gate(self) -> bool:
@@ -68,7 +70,7 @@ def gather_evidence(request: Request, on_progress: OnProgress) -> Evidence:
             _rerun_cases(request, request.candidates[0], evidence, on_progress)
         else:
             setup = request.setup_for([*request.candidates, *filter(None, [request.against])])
-            with open_pool(setup, may_stop=request.has_gate) as pool:
+            with open_pool(setup, may_stop=request.has_gate and request.may_stop) as pool:
                 _Procedure(request, setup, pool, evidence, on_progress).carry_out()
     except KeyboardInterrupt:
         if not (evidence.own.sample.episodes or evidence.reruns):
@@ -156,7 +158,7 @@ class _Procedure:
                 episode.last_features = None
             if evidence.gate:
                 evidence.gate.add(*episodes)
-                if evidence.gate.is_over:
+                if self._request.may_stop and evidence.gate.is_over:
                     return
 
     def _stress(self) -> None:
@@ -192,7 +194,7 @@ class _Procedure:
 
     def _sum_up(self) -> None:
         evidence, learned, player, settings = self._evidence, self._pool.learned, self._pool.player, self._settings
-        could_stop = self._request.has_gate or len(self._played) < self._most
+        could_stop = (self._request.has_gate and self._request.may_stop) or len(self._played) < self._most
         for index, each in enumerate(evidence.assessed):
             each.sample = self._sample(
                 [episodes[index] for episodes in self._played], self._most if could_stop else None

@@ -19,10 +19,10 @@ from handrail.core.signals import SignalSource
 from handrail.core.text import counted
 from handrail.evaluation.environments import is_world, world_to_play
 from handrail.evaluation.reliability.candidates import Candidate, load_candidate, load_saved
-from handrail.evaluation.reliability.cases import Repetition, actions_of, player_for, repeat
+from handrail.evaluation.reliability.cases import Repetition, actions_of, job_for, player_for, repeat
 from handrail.evaluation.reliability.disturbances import describe, feature_names, features_of
 from handrail.evaluation.reliability.drawing import drawable, picture_of
-from handrail.evaluation.reliability.episodes import MAX_FEATURES, Episode, Job, Player, Setup
+from handrail.evaluation.reliability.episodes import MAX_FEATURES, Episode, Player, Setup
 from handrail.evaluation.reliability.last_chance import Search, find_last_chance, grace_of
 from handrail.evaluation.reliability.progress import progress_shown
 from handrail.evaluation.reliability.settings import EvaluationSettings
@@ -195,7 +195,7 @@ def replay(
         if candidate:
             replayed.policy, [replayed.own_episode] = (
                 Path(candidate.name).name,
-                player.play(Job(0, [saved.seed], saved.stress)),
+                player.play(job_for(saved)),
             )
         if repetition.repeats:
             actions = actions_of(saved, player.copies.action_space)

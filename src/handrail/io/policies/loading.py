@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,11 @@ WEIGHTS_KIND = "weights"
 """A checkpoint of a network that only its own trainer can build."""
 
 _TORCH_SUFFIXES = (".pt", ".pth", ".cleanrl_model")
+_OUR_LEARNERS: dict[str, Callable[..., Policy]] = {
+    actor.KIND: actor.Actor,
+    mlp.KIND: mlp.QNetwork,
+    mlp.ACTOR_CRITIC_KIND: mlp.ActorCritic,
+}
 
 
 def load_policy(path: Source, *, activation: str = "relu", trust_pickle: bool = False) -> Policy:
@@ -120,20 +125,21 @@ def _in_memory(given: Any) -> Policy:
 
 def _our_own(path: Path) -> Policy:
     weights, description = read_arrays(path)
-    match description.get("kind"):
+    match str(description.get("kind")):
         case sb3_zip.KIND if "declined" in description:
             raise Declined(f"{path} cannot be matched to its agent: {description['declined']}")
         case sb3_zip.KIND:
             return sb3_zip.rebuild(path, description["data"], weights, description["normalisation"])
         case kind if kind == WEIGHTS_KIND:
             raise Declined(f"{path.name} holds the weights of your own network, which only your code can build")
-        case actor.KIND:
-            return actor.Actor(weights, description)
-        case mlp.KIND:
-            return mlp.QNetwork(weights, description)
-        case mlp.ACTOR_CRITIC_KIND:
-            return mlp.ActorCritic(weights, description)
+        case kind if kind in _OUR_LEARNERS:
+            return policy_from_arrays(weights, description)
     raise HandrailError(f"{path} is not a checkpoint: those are in the run's checkpoints folder")
+
+
+def policy_from_arrays(weights: Mapping[str, Any], description: Mapping[str, Any]) -> Policy:
+    """From a checkpoint of one of our own learners."""
+    return _OUR_LEARNERS[description["kind"]](weights, description)
 
 
 def checkpoints_in(folder: Path) -> list[Path]:

@@ -38,7 +38,7 @@ class SB3Policy(Policy):
     """Takes raw observations. `statistics` are those of the `VecNormalize` that it was trained under."""
 
     def __init__(self, network: Any, statistics: Mapping[str, Any] | None = None) -> None:
-        self.network, self._statistics = network, statistics
+        self.network, self.statistics = network, statistics
         self._modules = list(network.modules())
         self._is_plain_actor_critic = all(
             getattr(type(network), name, None) is getattr(ActorCriticPolicy, name)
@@ -63,7 +63,7 @@ class SB3Policy(Policy):
     def normalise_by(self, statistics: Mapping[str, Any]) -> None:
         """Take a saved `VecNormalize`'s statistics."""
         shapes = {key: part.shape for key, part in (self._parts or {"": self.network.observation_space}).items()}
-        self._statistics, is_stacked = fitted_to(statistics, shapes)
+        self.statistics, is_stacked = fitted_to(statistics, shapes)
         if is_stacked:
             self.assumptions += ("its observations are taken for a stack of frames, each normalised alike",)
 
@@ -162,8 +162,8 @@ class SB3Policy(Policy):
         if self._parts:
             pieces = zip(self._parts.items(), np.split(observations, self._cuts, axis=1), strict=True)
             parts = {key: piece.reshape(-1, *space.shape) for (key, space), piece in pieces}
-        if self._statistics:
-            parts |= {key: normalise(self._statistics, key, parts[key]) for key in self._statistics["parts"]}
+        if self.statistics:
+            parts |= {key: normalise(self.statistics, key, parts[key]) for key in self.statistics["parts"]}
         return parts if self._parts else parts[""]
 
     def _recur(self, batch: Any, memory: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -55,6 +55,10 @@ class WorldSimulator(Simulator):
     def save(self, copy: int) -> Any:
         return jax.tree.map(lambda leaf: np.array(np.asarray(leaf)[copy]), self._states)
 
+    def save_all(self) -> Any:
+        """Every copy's state, as one batch."""
+        return self._states
+
     def picture(self, saved: Any) -> np.ndarray:
         return self.world.draw(saved).picture()
 
@@ -84,4 +88,7 @@ def _step(world: World, states: Any, actions: Any, keys: Any) -> tuple[Any, tupl
             outcome.collision > 0,
         )
 
-    return jax.lax.map(step, (states, actions, keys), batch_size=_FITS_IN_CACHE)
+    # By hand, because `batch_size` cannot split a leaf that is empty, as a crowd's may be.
+    count, batches = len(actions), len(actions) // _FITS_IN_CACHE
+    split = jax.tree.map(lambda leaf: leaf.reshape(batches, _FITS_IN_CACHE, *leaf.shape[1:]), (states, actions, keys))
+    return jax.tree.map(lambda leaf: leaf.reshape(count, *leaf.shape[2:]), jax.lax.map(jax.vmap(step), split))

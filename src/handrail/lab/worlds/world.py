@@ -1,7 +1,7 @@
 """What every world offers to learners, adapters and rollouts."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -73,6 +73,9 @@ class World(eqx.Module):
     """
 
     action_names: ClassVar[tuple[str, ...]]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # It never changes, so copies of an environment can share it.
 
     @property
     @abstractmethod

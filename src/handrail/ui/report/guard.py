@@ -16,7 +16,7 @@ from handrail.control.guard.playing import Record
 from handrail.core.errors import HandrailError
 from handrail.core.text import counted
 from handrail.evaluation.reliability.drawing import drawable, picture_of
-from handrail.evaluation.reliability.episodes import Setup, open_player
+from handrail.evaluation.reliability.episodes import Job, Setup, open_player
 from handrail.evaluation.reliability.sample import percent
 from handrail.evaluation.reliability.summary import bounded
 from handrail.ui.report.document import Media, Report, Section, Table
@@ -90,7 +90,9 @@ def _clips(fitting: Fitting) -> Iterator[Media]:
 def _draw(setup: Setup, record: Record, on_frame: Callable[[int, np.ndarray], None]) -> None:
     with drawable(setup.env) as single, open_player(setup._replace(policies=[], env=single)) as player:
         steps, actions = count(), record.actions.tolist() if record.actions.ndim == 1 else list(record.actions)
-        again = player.repeat(record.episode.seed, None, actions, lambda _: on_frame(next(steps), picture_of(single)))
+        again = player.repeat(
+            Job(0, [record.episode.seed]), actions, lambda _: on_frame(next(steps), picture_of(single))
+        )
     if (again.length, again.failure) != (record.episode.length, record.episode.failure):
         raise HandrailError("the environment does not repeat an episode from its seed")
 

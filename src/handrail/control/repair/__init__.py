@@ -1,0 +1,1 @@
+"""Train a policy on from where it goes wrong."""
