@@ -31,7 +31,7 @@ from handrail.evaluation.reliability.episodes import Setup
 from handrail.evaluation.reliability.settings import EvaluationSettings
 from handrail.io.policies.loading import Loader
 
-SEEDS, REAL_EPISODES, OUT = range(8), 30, ROOT / "runs" / "repair"
+SEEDS, REAL_EPISODES, OUT = range(8), 25, ROOT / "runs" / "repair"
 WAYS = {
     "plain": {"restarts": 0, "penalty": 0},
     "repair": {},

@@ -37,26 +37,26 @@ class Task(NamedTuple):
 
 
 def highway() -> Task:
-    return Task(HIGHWAY_DQN, {"name": "highway-fast"}, None, 15_000, 512, "highway-fast-v0")
+    return Task(HIGHWAY_DQN, {"name": "highway-fast"}, None, 12_000, 512, "highway-fast-v0")
 
 
 def lunar_lander() -> Task:
     settings = {"n_steps": 512, "batch_size": 256, "n_epochs": 4, "gae_lambda": 0.98, "ent_coef": 0.01}
     folder = ppo_agent("lander", windy_lander, 400_000, 100_000, learning_rate=1e-3, **settings)
-    return Task(folder / "rl_model_400000_steps.zip", windy_lander, lander_crashed, 100_000, 200)
+    return Task(folder / "rl_model_400000_steps.zip", windy_lander, lander_crashed, 80_000, 200)
 
 
 def hopper() -> Task:
-    return Task(hopper_agent() / "rl_model_600000_steps.zip", shoved_hopper, "terminated", 80_000, 100)
+    return Task(hopper_agent() / "rl_model_600000_steps.zip", shoved_hopper, "terminated", 60_000, 100)
 
 
 def push_block() -> Task:
     policy = lab_agent("push-block", world="push-block", steps=3_000_000, agent=NARROW)
-    return Task(policy, {"name": "push-block"}, None, 500_000, 256)
+    return Task(policy, {"name": "push-block"}, None, 400_000, 256)
 
 
 def gusty_cart_pole() -> gymnasium.Env:
-    return Gusts(gymnasium.make("CartPole-v1", max_episode_steps=200), size=0.45)
+    return Gusts(gymnasium.make("CartPole-v1", max_episode_steps=200), size=0.55)
 
 
 def gusts_dqn() -> Task:
@@ -65,8 +65,8 @@ def gusts_dqn() -> Task:
 
 
 def gusts_ppo() -> Task:
-    folder = ppo_agent("cart-pole", "CartPole-v1", 40_000, 40_000, False, n_steps=128, batch_size=128)
-    return Task(folder / "rl_model_40000_steps.zip", gusty_cart_pole, "terminated", 30_000, 300)
+    folder = ppo_agent("cart-pole", gusty_cart_pole, 80_000, 80_000, n_steps=128, batch_size=256)
+    return Task(folder / "rl_model_80000_steps.zip", gusty_cart_pole, "terminated", 40_000, 500)
 
 
 def shoved_pendulum() -> gymnasium.Env:
@@ -86,8 +86,8 @@ def double_pendulum() -> Task:
     def make():
         return Shoves(gymnasium.make("InvertedDoublePendulum-v5", max_episode_steps=150), 0, chance=0.02, size=0.3)
 
-    folder = ppo_agent("double-pendulum", "InvertedDoublePendulum-v5", 120_000, 120_000, n_steps=256, batch_size=256)
-    return Task(folder / "rl_model_120000_steps.zip", make, "terminated", 50_000, 200)
+    folder = ppo_agent("double-pendulum", make, 160_000, 160_000, n_steps=256, batch_size=256)
+    return Task(folder / "rl_model_160000_steps.zip", make, "terminated", 40_000, 300)
 
 
 def plaza() -> Task:

@@ -32,6 +32,8 @@ def evaluate(
     margin: str = "0.05",
     confidence: str = "0.95",
     stress: _Words = None,
+    rare: bool = False,
+    steps: int | None = None,
     best: bool = False,
     save_failures: Path | None = None,
     cases: Path | None = None,
@@ -84,6 +86,11 @@ def evaluate(
     stress
         Alone, find the breaking point under every kind of stress. Or name kinds, or the environment's parameters,
         with any levels: action_delay=1,2 observation_noise gravity=5,15 scale.masspole=2.
+    rare
+        Search for failures that are too rare to meet, and estimate their rate. A gate can fail on that estimate, but
+        passes only on plain episodes.
+    steps
+        The search's budget. The default is the steps of --episodes, or of 10,000 episodes up to 3,000,000.
     best
         Choose the best checkpoint in the folder, and judge that one on fresh seeds.
     save_failures

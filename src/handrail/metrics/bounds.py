@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+from scipy.special import betaincinv, gammaincinv, stdtrit
 
 from handrail.metrics.sequential import rate_upper_bound
 
@@ -29,6 +29,20 @@ def stopped_rate(events: int, trials: int, most: int, confidence: float) -> Esti
     """For trials that could stop at any point up to `most`. Each bound holds at `confidence`, as a gate does."""
     low = 1 - rate_upper_bound(trials - events, trials, most, 1 - confidence)
     return Estimate(events / trials, low, rate_upper_bound(events, trials, most, 1 - confidence))
+
+
+def weighted_rate(weights: np.ndarray, trials: int, confidence: float) -> Estimate:
+    """Fay and Feuer's gamma interval, for rare events that each count with a weight. Trials with none are left out.
+
+    Its upper bound allows for one more event as heavy as the heaviest that was seen.
+    """
+    total, variance, largest, tail = weights.sum(), np.square(weights).sum(), weights.max(), (1 - confidence) / 2
+
+    def quantile(mean: float, variance: float, level: float) -> float:
+        return float(min(1, gammaincinv(mean**2 / variance, level) * variance / mean / trials))
+
+    high = quantile(total + largest, variance + largest**2, 1 - tail)
+    return Estimate(float(min(1, total / trials)), quantile(total, variance, tail), high)
 
 
 def mean_of(values: np.ndarray, confidence: float, could_stop: bool = False) -> Estimate:

@@ -9,10 +9,11 @@ from toys import Road, straight, swerve
 
 import handrail
 from handrail.control.guard.learning import Experience, Learner, _targets
-from handrail.control.guard.model import FALLBACK, POLICY, forward
+from handrail.control.guard.model import FALLBACK, POLICY
 from handrail.control.guard.playing import Record
 from handrail.control.guard.switch import Rule, Switch
 from handrail.evaluation.reliability.episodes import Episode
+from handrail.metrics.network import forward
 
 QUICK = {"episodes": 300, "history": 1}
 

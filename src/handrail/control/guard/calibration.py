@@ -8,9 +8,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from handrail.control.guard.learning import Experience
-from handrail.control.guard.model import FALLBACK, POLICY, RiskModel, forward, sigmoid
+from handrail.control.guard.model import FALLBACK, POLICY, RiskModel
 from handrail.control.guard.playing import Record
 from handrail.control.guard.switch import Rule, Switch
+from handrail.metrics.network import forward, sigmoid
 
 _NEVER, _CANDIDATES = 1e30, 1024
 

@@ -9,12 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from handrail.control.guard.edits import Edits
-from handrail.control.guard.features import encode
-from handrail.control.guard.model import FALLBACK, FIRST_EDIT, POLICY, RiskModel, forward, sigmoid
+from handrail.control.guard.model import FALLBACK, FIRST_EDIT, POLICY, RiskModel
 from handrail.control.guard.switch import AT_ONCE, Chooser
 from handrail.core.errors import HandrailError, first_line
+from handrail.evaluation.features import encode
 from handrail.io.guards import describe_space
 from handrail.io.policies.policy import Choice, Policy
+from handrail.metrics.network import forward, sigmoid
 
 _NEARLY_AS_SAFE = 0.25
 _UNUSABLE = "the observation is not finite", "the observation cannot be read"

@@ -14,13 +14,13 @@ from handrail.control.guard.calibration import (
     with_probabilities,
 )
 from handrail.control.guard.edits import Edits
-from handrail.control.guard.features import feature_count
 from handrail.control.guard.learning import TIME_SCALES, Experience, Learner
 from handrail.control.guard.model import FALLBACK, FIRST_EDIT, Familiarity, RiskModel
 from handrail.control.guard.playing import Plan, Record, alone
 from handrail.control.guard.settings import USUAL_BUDGET, GuardSettings
 from handrail.control.guard.switch import Chooser, Explorer, Rule, Switch, Switching
 from handrail.core.errors import HandrailError
+from handrail.evaluation.features import feature_count
 from handrail.evaluation.reliability.progress import OnProgress
 from handrail.evaluation.reliability.workers import Pool
 

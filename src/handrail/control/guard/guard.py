@@ -10,12 +10,12 @@ from gymnasium import spaces
 
 from handrail.control.guard.driver import Driver, Parts, Step, rows_of
 from handrail.control.guard.edits import Edits
-from handrail.control.guard.features import encode
 from handrail.control.guard.model import POLICY, RiskModel
 from handrail.control.guard.switch import Rule, Switching
 from handrail.core.errors import HandrailError, first_line
 from handrail.core.plugins import load_plugin
 from handrail.core.user_code import is_import_path
+from handrail.evaluation.features import encode
 from handrail.evaluation.reliability.candidates import load_candidate, load_saved
 from handrail.io.guards import Description, read_guard, space_from, write_guard
 from handrail.io.policies import Policy

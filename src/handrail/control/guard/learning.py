@@ -1,16 +1,13 @@
-"""Learn risks from episodes: the discounted chance of failure, for whoever acts, by tree backup (Precup et al., 2000).
-
-The network is small, so NumPy trains it in seconds, and handrail-slim needs no framework for it.
-"""
+"""Learn the discounted chance of failure, for whoever acts, by tree backup (Precup et al., 2000)."""
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from handrail.control.guard.model import DELAYED, FALLBACK, POLICY, Familiarity, Layer, RiskModel, forward, sigmoid
+from handrail.control.guard.model import DELAYED, FALLBACK, POLICY, Familiarity, RiskModel
 from handrail.control.guard.playing import Record
+from handrail.metrics.network import AdamW, Layer, activations, backward, forward, initial_layers, sigmoid
 
 TIME_SCALES = (4, 12, 40)
 """Risk is learned at each, with a discount of 1 - 1 / scale."""
@@ -51,21 +48,12 @@ class Learner:
         self._centre, self._scale = changes.mean(axis=0), np.maximum(changes.std(axis=0), np.ptp(changes, axis=0) / 8)
         self._scale[self._scale < 1e-6] = np.inf
         sizes = sample.shape[1], _HIDDEN, _HIDDEN, len(TIME_SCALES) * (self._actors + 1)
-        self._layers = [
-            (
-                self._rng.normal(0, math.sqrt(2 / inputs), (inputs, outputs)).astype(np.float32),
-                np.zeros(outputs, np.float32),
-            )
-            for inputs, outputs in pairwise(sizes)
-        ]
-        self._layers[-1][0][:] = 0
-        self._layers[-1][1][:] = -1.5
+        self._layers = initial_layers(sizes, self._rng, output=-1.5)
 
     def train(self, experience: Experience, updates: int, delay: int = 0) -> None:
         """AdamW, at a rate that falls to 0. Risky states are drawn more often, which biases nothing."""
         updates = min(updates, max(updates // 4, _MOST_EPOCHS * len(experience.rows) // _BATCH))
-        weights = [each for layer in self._layers for each in layer]
-        means, squares = ([np.zeros_like(each) for each in weights] for _ in range(2))
+        optimiser = AdamW(self._layers, updates, _LEARNING_RATE, _WEIGHT_DECAY)
         for update in range(updates):
             if update % _UPDATES_A_TARGET == 0:
                 risks = self.risks(experience)
@@ -76,13 +64,7 @@ class Learner:
                 chances = risks[:, 1, POLICY].astype(float) + risks[:, 1, POLICY].mean() + 1e-6
                 batches = iter(self._rng.choice(len(chances), (_UPDATES_A_TARGET, _BATCH), p=chances / chances.sum()))
             rows = next(batches)
-            gradients = self._gradients(experience, rows, targets[rows], delayed[rows], is_known[rows])
-            rate = _LEARNING_RATE * min((update + 1) / 100, 1 - update / updates)
-            for weight, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
-                mean += 0.1 * (gradient - mean)
-                square += max(0.01, 1 / (update + 1)) * (gradient * gradient - square)
-                weight *= 1 - rate * _WEIGHT_DECAY * (weight.ndim > 1)
-                weight -= rate * mean / (np.sqrt(square) + 1e-6)
+            optimiser.step(self._gradients(experience, rows, targets[rows], delayed[rows], is_known[rows]))
 
     def risks(self, experience: Experience) -> np.ndarray:
         """[steps, time scales, actors]."""
@@ -124,21 +106,15 @@ class Learner:
     def _gradients(
         self, experience: Experience, rows: np.ndarray, targets: np.ndarray, delayed: np.ndarray, is_known: np.ndarray
     ) -> list[np.ndarray]:
-        inputs = [(self._with_changes(experience.windows(rows, self.history)) - self._centre) / self._scale]
-        inputs[0] += _INPUT_NOISE * (self._rng.random(inputs[0].shape, np.float32) - 0.5) * math.sqrt(12)
-        for weights, biases in self._layers[:-1]:
-            inputs.append(np.maximum(inputs[-1] @ weights + biases, 0))
-        logits = _add_shared(inputs[-1] @ self._layers[-1][0] + self._layers[-1][1])
+        inputs = (self._with_changes(experience.windows(rows, self.history)) - self._centre) / self._scale
+        inputs += _INPUT_NOISE * (self._rng.random(inputs.shape, np.float32) - 0.5) * math.sqrt(12)
+        values = activations(self._layers, inputs)
+        logits = _add_shared(values[-1])
         errors, taken = np.zeros_like(logits), (np.arange(len(rows)), slice(None), experience.actors[rows])
         errors[taken] = sigmoid(logits[taken]) - targets
         errors[:, :, DELAYED] = (sigmoid(logits[:, :, DELAYED]) - delayed) * is_known[:, None]
         errors = np.concatenate([errors, errors.sum(axis=2, keepdims=True)], axis=2).reshape(len(rows), -1) / len(rows)
-        gradients: list[np.ndarray] = []
-        for index in reversed(range(len(self._layers))):
-            gradients[:0] = inputs[index].T @ errors, errors.sum(axis=0)
-            if index:
-                errors = (errors @ self._layers[index][0].T) * (inputs[index] > 0)
-        return gradients
+        return backward(self._layers, values, errors)
 
 
 def _add_shared(outputs: np.ndarray) -> np.ndarray:

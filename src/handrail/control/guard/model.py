@@ -7,25 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from handrail.metrics.network import Layer, forward, sigmoid
+
 POLICY, FIRST_EDIT, FALLBACK, DELAYED = 0, 1, -2, -1
 """The network's outputs: the risk if the policy acts, if an edit does, if the fallback does, and if it does late."""
 
 _RANGE_MARGIN, _DISTANCE_MARGIN, _MOST_CORRELATED = 0.5, 4, 128
-_ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)  # NumPy converts a Python number on every call.
-
-Layer = tuple[np.ndarray, np.ndarray]
-
-
-def forward(layers: Sequence[Layer], inputs: np.ndarray) -> np.ndarray:
-    for weights, biases in layers[:-1]:
-        inputs = inputs.dot(weights)
-        inputs += biases
-        np.maximum(inputs, _ZERO, out=inputs)
-    return inputs.dot(layers[-1][0]) + layers[-1][1]
-
-
-def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return _HALF + _HALF * np.tanh(_HALF * logits)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from handrail.core.signals import SignalSource
 from handrail.evaluation.reliability.outcomes import EpisodeSoFar, Outcome
 from handrail.evaluation.snapshots import COPY_TEST_STEPS, Env, can_be_copied, copy_env, reseed
 
-_KEPT, _TRIES, _GROWTH, _SHORTEST = 32, 8, 1.5, 4
+_KEPT, _TRIES, _GROWTH, _SHORTEST, _REPLAY_SHARE = 32, 8, 1.5, 4, 0.1
 
 
 class _State(NamedTuple):
@@ -55,7 +55,8 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
     Args:
         env: A single environment. Put recorders and `Monitor` outside this wrapper, since it copies what it wraps.
         failure: As for `evaluate`.
-        share: Of episodes, once there is a failure to go back to.
+        share: Of episodes, once there is a failure to go back to. It is less where returning to those states would
+            take over a tenth of the steps.
         penalty: Taken from the reward of the step that first fails.
         cases: A folder that `evaluate` saved failures to. They are restarted from too.
 
@@ -92,7 +93,7 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
         self._can_copy: bool | None = None
         self._point: _Point | None = None
         self._pick_step: PickStep | None = None
-        self.steps = self.restarts = 0
+        self.steps = self.restarts = self._replayed = 0
         if cases:
             self._add_failures(failures_in_cases(Path(cases).expanduser(), env.action_space), is_given=True)
 
@@ -148,8 +149,10 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
         sources = [each for each in (self._points, self._given) if each]
         if not sources or self._rng.random() >= self._share:
             return None
-        points = sources[self._rng.integers(len(sources))]
-        return points[self._rng.integers(len(points))]
+        points = list(sources[self._rng.integers(len(sources))])
+        if self._replayed > _REPLAY_SHARE * self.steps:  # Nothing is learned from those steps.
+            points = [each for each in points if each.step_at(each.rung) in (0, *each.states)]
+        return points[self._rng.integers(len(points))] if points else None
 
     def _move(self, point: _Point, has_failed: bool) -> None:
         point.tries += 1
@@ -188,6 +191,7 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
             if so_far.length in reseeds:
                 reseed(self.env, reseeds[so_far.length])
             observation, _, terminated, truncated, _ = self._take(actions[so_far.length], so_far)
+            self._replayed += 1
             if terminated or truncated:  # The environment does not repeat it.
                 self._drop(point)
                 return None

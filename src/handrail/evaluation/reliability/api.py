@@ -34,6 +34,8 @@ def evaluate(
     margin: float = 0.05,
     confidence: float = 0.95,
     stress: bool | str | Sequence[str] | Mapping[str, Iterable[float] | float | None] | None = None,
+    rare: bool = False,
+    steps: int | None = None,
     best: bool = False,
     save_failures: str | os.PathLike[str] | None = None,
     cases: str | os.PathLike[str] | None = None,
@@ -70,6 +72,9 @@ def evaluate(
         confidence: Of the bounds and the gate.
         stress: Kinds of stress, or parameters of the environment, each with its levels: `{"action_delay": [1, 2]}`.
             Without levels it finds the breaking point, and True does so for every kind.
+        rare: Search for failures that are too rare to meet, and estimate their rate. A gate can fail on that estimate,
+            but passes only on plain episodes.
+        steps: The search's budget. By default the steps of `episodes`, or of 10,000 episodes up to 3,000,000.
         best: Choose the best checkpoint in the folder `policy`, and judge that one on fresh seeds.
         save_failures: A folder in which to keep each failure, for `replay` and `cases`.
         cases: A folder of saved failures. Pass only if the policy fails none of them.

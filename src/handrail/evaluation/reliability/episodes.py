@@ -172,8 +172,11 @@ class Player:
             try:
                 yield _Round(self, job, traced, batch_of)
             finally:
-                seen = (outcome for outcome in (self.success, self.failure) if outcome.is_seen)
-                self.learned.signals |= {outcome.name: outcome.words for outcome in seen}
+                self.note_signals()
+
+    def note_signals(self) -> None:
+        seen = (outcome for outcome in (self.success, self.failure) if outcome.is_seen)
+        self.learned.signals |= {outcome.name: outcome.words for outcome in seen}
 
     def _check_seed(self, episode: Episode, job: Job) -> None:
         if self._steps_to_check <= 0 or not episode.trace:
@@ -234,7 +237,7 @@ class _Round:
         if self._steps in self._job.reseeds:
             self._player.copies.reseed(self.live, self._job.reseeds[self._steps])
         self._steps += 1
-        chosen = self._checked(actions)
+        chosen = checked_actions(actions, self.single_action_space, f"at step {self._steps}")
         applied = {copy: chosen[copy] for copy in self.live}
         for copy in self.live:
             if (trace := self.episodes[copy].trace) and self._steps <= trace.limit:
@@ -251,20 +254,6 @@ class _Round:
             )
         never = np.zeros(len(self.episodes), bool)  # No copy restarts, so no memory is to be cleared.
         return self._batch_of(self._seen), never, never, never, {}
-
-    def _checked(self, actions: Any) -> Any:
-        space = self.single_action_space
-        if not isinstance(actions, np.ndarray):
-            return actions
-        if actions.dtype.kind == "f" and not np.isfinite(actions).all():
-            raise HandrailError(f"the policy answered with NaN or infinity, at step {self._steps}")
-        if not isinstance(space, spaces.Discrete):
-            return actions
-        chosen = actions.tolist()
-        for action in (min(chosen), max(chosen)):
-            if not space.start <= action < space.start + space.n:
-                raise HandrailError(f"the policy chose action {action}, which is not in the environment's {space}")
-        return chosen
 
     def _ask(self, method: Callable[[Any], list[Any]], argument: Any, name: str) -> list[Any]:
         try:
@@ -338,6 +327,21 @@ class _Round:
             episode.last_features = None
         elif episode.last_features is None:
             episode.last_features = features
+
+
+def checked_actions(actions: Any, space: spaces.Space[Any], when: str) -> Any:
+    """A policy's batch of actions, as an environment takes them."""
+    if not isinstance(actions, np.ndarray):
+        return actions
+    if actions.dtype.kind == "f" and not np.isfinite(actions).all():
+        raise HandrailError(f"the policy answered with NaN or infinity, {when}")
+    if not isinstance(space, spaces.Discrete):
+        return actions
+    chosen = actions.tolist()
+    for action in (min(chosen), max(chosen)):
+        if not space.start <= action < space.start + space.n:
+            raise HandrailError(f"the policy chose action {action}, which is not in the environment's {space}")
+    return chosen
 
 
 def _single(reward: np.ndarray) -> float:

@@ -6,10 +6,12 @@ from pathlib import Path
 from handrail.evaluation.reliability.cases import Rerun
 from handrail.evaluation.reliability.gate import Gate, Verdict, worst_of
 from handrail.evaluation.reliability.grouping import FailureKind
+from handrail.evaluation.reliability.rare.estimate import RareEstimate
 from handrail.evaluation.reliability.sample import Sample
 from handrail.evaluation.reliability.selection import Selection
 from handrail.evaluation.reliability.settings import EvaluationSettings
 from handrail.evaluation.reliability.stress import Stressed
+from handrail.metrics.bounds import Estimate
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Evidence:
     """The policy that it is judged against."""
     env: str | None = None
     gate: Gate | None = None
+    rare: RareEstimate | None = None
     candidates: list[str] = field(default_factory=list)
     selection: Selection | None = None
     case_count: int = 0
@@ -49,6 +52,12 @@ class Evidence:
     @property
     def assessed(self) -> list[Assessed]:
         return [self.own, self.other] if self.other else [self.own]
+
+    @property
+    def rare_rate(self) -> Estimate | None:
+        """The search's estimate. Failing that, the bound from its plain episodes, if they outnumber the others."""
+        rare = self.rare
+        return rare.rate if rare and (not rare.distrust or rare.plain > len(self.own.sample)) else None
 
     @property
     def verdict(self) -> Verdict | None:

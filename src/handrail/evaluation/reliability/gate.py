@@ -27,10 +27,14 @@ class Condition:
     disproof: RateTest | MeanTest
     values: Callable[..., tuple[float, float]]
     is_comparison: bool = False
+    is_refuted: bool = False
+    """By other evidence than these episodes."""
 
     @property
     def outcome(self) -> Verdict:
-        return "fail" if self.disproof.is_shown else "pass" if self.proof.is_shown else "undecided"
+        if self.is_refuted or self.disproof.is_shown:
+            return "fail"
+        return "pass" if self.proof.is_shown else "undecided"
 
 
 class Gate:
@@ -64,6 +68,13 @@ class Gate:
         marks = episodes[0].fingerprint
         self._first = self._first or marks
         self._have_varied |= marks != self._first
+
+    def refute_failure_limit(self) -> None:
+        next(each for each in self._all if each.measure == "failure" and not each.is_comparison).is_refuted = True
+
+    @property
+    def is_refuted(self) -> bool:
+        return any(each.is_refuted for each in self._all)
 
     @property
     def conditions(self) -> list[Condition]:

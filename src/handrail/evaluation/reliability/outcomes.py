@@ -100,10 +100,13 @@ class Outcome:
         if is_on and reading.step is None:
             reading.step = number
 
+    def total(self, reading: Reading, reward: float, length: int) -> float:
+        """The one that has a limit, so far. It is 0 if none has."""
+        return reward if self._summed == "reward" else length if self._summed == "length" else reading.sum
+
     def happened(self, reading: Reading, reward: float, length: int) -> bool:
         if self._summed:
-            total = {"reward": reward, "length": length}.get(self._summed, reading.sum)
-            return self.is_seen and bool(self._compare(total, self._limit))
+            return self.is_seen and bool(self._compare(self.total(reading, reward, length), self._limit))
         return reading.step is not None if reading.verdict is None else reading.verdict
 
     def how_to_give(self, keys: set[str]) -> str:

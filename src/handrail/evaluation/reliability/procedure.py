@@ -1,5 +1,6 @@
 """The course of an evaluation: choose a checkpoint, judge it on fresh seeds, rerun its cases, and stress it."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,22 +10,26 @@ import numpy as np
 from handrail.core.errors import HandrailError
 from handrail.core.signals import SignalSource
 from handrail.core.user_code import import_path_of
+from handrail.evaluation.loop import Decision
 from handrail.evaluation.reliability.candidates import Candidate
 from handrail.evaluation.reliability.cases import CaseWriter, rerun_cases
 from handrail.evaluation.reliability.disturbances import feature_names, needs_spread
-from handrail.evaluation.reliability.episodes import Episode, Learned, Setup
+from handrail.evaluation.reliability.episodes import Episode, Job, Learned, Setup
 from handrail.evaluation.reliability.evidence import Assessed, Evidence
 from handrail.evaluation.reliability.gate import Gate
 from handrail.evaluation.reliability.grouping import MOST_GROUPED, group_failures
 from handrail.evaluation.reliability.progress import OnProgress
+from handrail.evaluation.reliability.rare.search import RareSearch
+from handrail.evaluation.reliability.rare.splitting import Found
 from handrail.evaluation.reliability.sample import Sample
 from handrail.evaluation.reliability.selection import select
-from handrail.evaluation.reliability.settings import USUAL_EPISODES, EvaluationSettings
+from handrail.evaluation.reliability.settings import MOST_RARE_CASES, USUAL_EPISODES, EvaluationSettings
 from handrail.evaluation.reliability.stress import Sweep, judge, plan_sweeps
 from handrail.evaluation.reliability.workers import Pool, open_pool
 from handrail.io.cases import Case, Stress
 
 _SPREAD_EPISODES = 8
+_NOT_REPEATED = "A failure that the search found did not happen again from its seed and actions, and was not saved."
 
 
 class Request(NamedTuple):
@@ -46,7 +51,7 @@ class Request(NamedTuple):
 
     @property
     def is_for_cases_alone(self) -> bool:
-        asks_more = self.has_gate or self.settings.episodes or self.stress or self.save_failures
+        asks_more = self.has_gate or self.settings.episodes or self.settings.rare or self.stress or self.save_failures
         return bool(self.cases) and not asks_more and len(self.candidates) == 1
 
     def setup_for(self, candidates: Sequence[Candidate]) -> Setup:
@@ -73,7 +78,7 @@ def gather_evidence(request: Request, on_progress: OnProgress) -> Evidence:
             with open_pool(setup, may_stop=request.has_gate and request.may_stop) as pool:
                 _Procedure(request, setup, pool, evidence, on_progress).carry_out()
     except KeyboardInterrupt:
-        if not (evidence.own.sample.episodes or evidence.reruns):
+        if not (evidence.own.sample.episodes or evidence.reruns or evidence.rare_rate):
             raise
         evidence.is_interrupted = True
     return evidence
@@ -103,11 +108,14 @@ class _Procedure:
         self._judged = [0, len(request.candidates)] if request.against else [0]
         """The policy's place among the players' policies, and that of the one it is against."""
         self._played: list[tuple[Episode, ...]] = []
+        self._rare_failures: list[Episode] = []
 
     def carry_out(self) -> None:
         try:
             if len(self._request.candidates) > 1:
                 self._choose()
+            if self._settings.rare:
+                self._search()
             self._judge()
             _rerun_cases(self._request, self._chosen, self._evidence, self._on_progress)
             if self._sweeps:
@@ -144,6 +152,35 @@ class _Procedure:
         self._judged[0] = self._evidence.selection.best
         self._evidence.own.name = self._chosen.name
 
+    def _search(self) -> None:
+        search = RareSearch(self._pool, self._judged[0], self._play_again, self._on_progress)
+        self._evidence.rare = search.estimate
+        search.run()
+        if not self._request.has_gate:
+            self._most = search.plain_episodes or USUAL_EPISODES
+        elif search.estimate.is_above(self._settings.max_failure_rate or 1):
+            self._most = min(self._most, USUAL_EPISODES)
+        self._seeds = range(self._seeds.start, self._seeds.start + self._most)
+
+    def _play_again(self, found: Found) -> None:
+        """To the end of its episode, as a case must be."""
+        if len(self._rare_failures) >= MOST_RARE_CASES:
+            return
+
+        def repeat(decision: Decision) -> None:
+            if decision.number < len(found.actions):
+                decision.actions[0] = found.actions[decision.number]
+
+        player = self._pool.player
+        job = Job(0, [found.seed], reseeds=found.reseeds)
+        [episode] = player.play_together(player.policies[self._judged[0]], job, math.inf, repeat)
+        if episode.failure:
+            self._rare_failures.append(episode)
+            if self._writer:
+                self._writer.save(episode, self._chosen.source, reseeds=found.reseeds)
+        elif _NOT_REPEATED not in self._evidence.notes:
+            self._evidence.notes.append(_NOT_REPEATED)
+
     def _judge(self) -> None:
         evidence, against, failures = self._evidence, self._request.against, 0
         if against:
@@ -151,6 +188,8 @@ class _Procedure:
         if self._request.has_gate:
             named = [name for name in ("success", "failure") if getattr(self._request, name) is not None]
             evidence.gate = Gate(self._settings, against and against.name, self._pool.learned, named)
+            if evidence.rare and evidence.rare.is_above(self._settings.max_failure_rate or 1):
+                evidence.gate.refute_failure_limit()
         for episodes in self._play("Episodes", self._judged, self._seeds, traces_failures=bool(self._writer)):
             self._played.append(episodes)
             failures += episodes[0].failure
@@ -158,7 +197,7 @@ class _Procedure:
                 episode.last_features = None
             if evidence.gate:
                 evidence.gate.add(*episodes)
-                if self._request.may_stop and evidence.gate.is_over:
+                if self._request.may_stop and evidence.gate.is_over and not evidence.gate.is_refuted:
                     return
 
     def _stress(self) -> None:
@@ -205,11 +244,13 @@ class _Procedure:
                 evidence.own.sample.narrow("failure", high=settings.max_failure_rate or 1)
             if ("success", "pass") in shown:
                 evidence.own.sample.narrow("success", low=settings.min_success_rate or 0)
+        if "failure" in learned.signals and (rate := evidence.rare_rate):
+            evidence.own.sample.replace_failure_rate(rate)
         evidence.steps += learned.steps
         evidence.signals, evidence.draws_by_seed = dict(learned.signals), learned.draws_by_seed
         unseen = (outcome for outcome in (player.failure, player.success) if outcome.name not in learned.signals)
         evidence.missing_signals = {outcome.name: outcome.how_to_give(learned.info_keys) for outcome in unseen}
-        failures = [episode for episode in evidence.own.sample.episodes if episode.failure]
+        failures = [episode for episode in evidence.own.sample.episodes if episode.failure] + self._rare_failures
         has_features = any(episode.last_features is not None for episode in failures[:1])
         evidence.failure_kinds = group_failures(
             failures, feature_names(player.copies.observation_space) if has_features else []

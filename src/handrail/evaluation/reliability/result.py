@@ -38,6 +38,8 @@ class Evaluation:
         stress: A frame of `kind`, `level`, `success_rate`, `failure_rate`, `reward` and `standing`. The other policy's
             columns start with `against_`.
         cases: A frame of each saved case's `file`, `seed` and `outcome`.
+        rare: After a search for rare failures, a dict with its `method`, the failures `found`, the `saving` over plain
+            sampling and, if `failure_rate` is only a plain bound, the reason as `distrust`.
         best: Of several policies, the chosen one's path or its place in the list.
         steps: Every environment step that was taken.
         interrupted: Ctrl-C cut it short.
@@ -62,7 +64,7 @@ class Evaluation:
             _CASE_COLUMNS,
             orient="row",
         )
-        self.best = best
+        self.best, self.rare = best, evidence.rare and evidence.rare.to_json()
 
     @property
     def failure_rate(self) -> Estimate | None:
@@ -100,6 +102,7 @@ class Evaluation:
             "conditions": conditions,
             **_measures(evidence.own.name, evidence.own.sample),
             "against": evidence.other and _measures(evidence.other.name, evidence.other.sample) | changes,
+            "rare": self.rare,
             "stress": self.stress.to_dicts(),
             "cases": self.cases.to_dicts(),
             "best": self.best,

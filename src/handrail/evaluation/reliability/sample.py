@@ -38,9 +38,9 @@ class Sample:
 
     def rate(self, name: str) -> Estimate | None:
         """Of success, failure or timeout. There is none without a signal."""
-        if not self.episodes or (name != "timeout" and name not in self.signals):
-            return None
         if name not in self._rates:
+            if not self.episodes or (name != "timeout" and name not in self.signals):
+                return None
             events, trials = int(self.values(name).sum()), len(self)
             self._rates[name] = (
                 stopped_rate(events, trials, self._most, self.confidence)
@@ -48,6 +48,10 @@ class Sample:
                 else exact_rate(events, trials, self.confidence)
             )
         return self._rates[name]
+
+    def replace_failure_rate(self, estimate: Estimate) -> None:
+        """With one that rests on more than these episodes."""
+        self._rates["failure"] = estimate
 
     def narrow(self, name: str, low: float = 0, high: float = 1) -> None:
         """Take in a bound that a gate showed on the way."""

@@ -9,6 +9,7 @@ from handrail.evaluation.reliability.cases import MAX_SAVED
 from handrail.evaluation.reliability.disturbances import describe
 from handrail.evaluation.reliability.evidence import Assessed, Evidence
 from handrail.evaluation.reliability.gate import Gate
+from handrail.evaluation.reliability.rare import summary as rare_summary
 from handrail.evaluation.reliability.sample import Sample, percent
 from handrail.evaluation.reliability.settings import MAX_EPISODES
 from handrail.evaluation.reliability.stress import Stressed, breaking_point
@@ -23,7 +24,7 @@ def headline(evidence: Evidence) -> str:
         f"{evidence.verdict.capitalize()}{' without stress' * bool(evidence.own.stressed)}."
         if evidence.verdict
         else "",
-        _decision(evidence.gate) if evidence.gate else _bound(evidence.own.sample),
+        _what_is_shown(evidence),
         _cases_fixed(evidence),
         _weakest_point(evidence),
     ]
@@ -36,6 +37,8 @@ def facts(evidence: Evidence) -> Iterator[str]:
             f"{evidence.own.name} did best of {len(selection.samples)}, in "
             f"{counted(sum(map(len, selection.samples)), 'episode')} among them. The figures here are from fresh seeds."
         )
+    if evidence.rare:
+        yield from rare_summary.facts(evidence.rare)
     if changes := evidence.changes:
         fixed, broken = changes
         seeds = f" (seeds {', '.join(map(str, broken[:_SEEDS_SHOWN]))}{', ...' * (len(broken) > _SEEDS_SHOWN)})"
@@ -57,6 +60,8 @@ def typical_case(evidence: Evidence) -> str:
 
 def not_checked(evidence: Evidence) -> Iterator[str]:
     yield from (words for name, words in evidence.missing_signals.items() if name in _needed_signals(evidence))
+    if evidence.rare and "failure" in evidence.signals:
+        yield from rare_summary.not_checked(evidence.rare)
     episodes = evidence.own.sample.episodes
     if len(episodes) > 1 and _is_one_episode(evidence):
         yield (
@@ -106,6 +111,26 @@ def _is_one_episode(evidence: Evidence) -> bool:
     return is_alike and evidence.settings.check_seeds and not evidence.draws_by_seed
 
 
+def _what_is_shown(evidence: Evidence) -> str:
+    gate, rare, sample = evidence.gate, evidence.rare, evidence.own.sample
+    if not (rare and "failure" in evidence.signals):
+        return _decision(gate) if gate else _bound(sample)
+    if gate and gate.is_refuted:
+        limit = percent(evidence.settings.max_failure_rate or 1)
+        return f"{rare_summary.headline(rare)} That is above the limit of {limit}."
+    if gate:
+        only_plain = (
+            " A gate passes only on plain episodes." if gate.verdict == "undecided" and not rare.distrust else ""
+        )
+        return f"{_decision(gate)} {rare_summary.headline(rare)}{only_plain}"
+    if not evidence.rare_rate:
+        return f"{_bound(sample)} {rare_summary.headline(rare)}"
+    bound = _failed_in(rare.plain_failures, rare.plain, "plain episode", sample) if rare.distrust else ""
+    return " ".join(
+        filter(None, [rare_summary.headline(rare), bound, f"It {_worth(sample)}." if sample.episodes else ""])
+    )
+
+
 def _decision(gate: Gate) -> str:
     by_outcome = {
         name: [each for each in gate.conditions if gate.outcome_of(each) == name] for name in ("fail", "undecided")
@@ -141,16 +166,24 @@ def _all_of(claims: Iterable[str]) -> str:
 def _bound(sample: Sample) -> str:
     if not sample.episodes or not sample.reward:
         return ""
-    success, failure, count = sample.rate("success"), sample.rate("failure"), counted(len(sample), "episode")
-    worth = (
-        f"succeeds in {percent(success.value)}" if success else f"earns {short_number(sample.reward.value)} on average"
-    )
-    if not failure:
-        return f"Over {count} it {worth}. How often it fails is unknown."
+    if not sample.rate("failure"):
+        return f"Over {counted(len(sample), 'episode')} it {_worth(sample)}. How often it fails is unknown."
+    return f"{_failed_in(int(sample.values('failure').sum()), len(sample), 'episode', sample)} It {_worth(sample)}."
+
+
+def _failed_in(failures: int, count: int, noun: str, sample: Sample) -> str:
+    rate = sample.rate("failure")
+    assert rate
     return (
-        f"It failed in {int(sample.values('failure').sum()):,} of {count}, so its failure rate is at most "
-        f"{percent(failure.high)} ({100 * sample.confidence:g}% confidence). It {worth}."
+        f"It failed in {failures:,} of {counted(count, noun)}, so its failure rate is at most {percent(rate.high)} "
+        f"({100 * sample.confidence:g}% confidence)."
     )
+
+
+def _worth(sample: Sample) -> str:
+    if success := sample.rate("success"):
+        return f"succeeds in {percent(success.value)}"
+    return f"earns {sample.mean_in_words('reward')} on average"
 
 
 def _cases_fixed(evidence: Evidence) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -45,6 +45,11 @@ class Pool:
         played = self._on_workers(jobs, self._workers) if self._workers else map(self.player.play, jobs)
         while block := list(islice(played, len(policies))):
             yield from zip(*block, strict=True)
+
+    def run(self, jobs: Iterable[Job]) -> Iterator[Any]:
+        """What each job gives, in order."""
+        played = self._on_workers(iter(jobs), self._workers) if self._workers else map(self.player.play, jobs)
+        return chain.from_iterable(played)
 
     def settle(self) -> None:
         """Count the steps that workers took for episodes which were no longer needed."""

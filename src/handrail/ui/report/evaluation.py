@@ -73,6 +73,8 @@ def _tables(evidence: Evidence) -> Iterator[Table]:
             if gate or evidence.is_interrupted
             else f"Brackets are {confidence} intervals, exact for the rates."
         )
+        if evidence.rare_rate:
+            caption += " The failure rate is from the search for rare failures."
         yield Table(
             counted(len(sample), "episode"), ["", *(each.name for each in evidence.assessed)], rows, caption, leads=True
         )

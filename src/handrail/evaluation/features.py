@@ -31,7 +31,9 @@ def encode(space: spaces.Space[Any], observations: Sequence[Any]) -> np.ndarray:
 
 def feature_count(space: spaces.Space[Any], observation: Any) -> int:
     if (count := encode(space, [observation]).shape[1]) > MAX_FEATURES:
-        raise HandrailError(f"a guard reads at most {MAX_FEATURES:,} features, and these observations have {count:,}")
+        raise HandrailError(
+            f"a risk model reads at most {MAX_FEATURES:,} features, and these observations have {count:,}"
+        )
     return count
 
 

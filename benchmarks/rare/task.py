@@ -1,0 +1,9 @@
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Task(NamedTuple):
+    policy: Any
+    env: Callable[[], Any]
+    failure: Any
+    true_rate: Callable[[], float]

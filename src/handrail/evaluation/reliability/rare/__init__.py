@@ -1,0 +1,1 @@
+"""Find failures that are too rare to meet, and estimate their rate."""
