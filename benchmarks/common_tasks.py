@@ -8,6 +8,7 @@ import numpy as np
 from results import ROOT
 
 DATA, AGENTS = ROOT.parent / "shared" / "data", ROOT / "runs" / "benchmark-agents"
+NARROW = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3, "curiosity": {"strength": 0}}
 HIGHWAY_DQN = DATA / "sb3-highway" / "checkpoints" / "rl_model_50000_steps.zip"
 
 

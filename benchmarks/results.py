@@ -7,9 +7,13 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable
+from contextlib import suppress
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock, Timeout
 
 ROOT = Path(__file__).resolve().parents[1]
 _PACKAGES = {
@@ -47,6 +51,15 @@ def store(name: str, figures: dict[str, Any]) -> None:
     path = ROOT / "docs" / "results" / f"{name}.json"
     path.parent.mkdir(exist_ok=True)
     path.write_text(json.dumps({**provenance, **figures}, indent=1) + "\n")
+
+
+def kept(path: Path, work: Callable[[], Any]) -> None:
+    """Write what the work gives to this file, unless it is there or another process is at it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+        if not path.exists():
+            path.write_text(text := json.dumps(work()))
+            print(text, flush=True)
 
 
 def _processor() -> str:

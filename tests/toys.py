@@ -3,6 +3,7 @@
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from scipy.special import ndtr
 
 
 class Coin(gymnasium.Env):
@@ -133,3 +134,31 @@ def straight(observation):
 
 def swerve(observation):
     return 1
+
+
+class Walk(gymnasium.Env):
+    """Twenty steps of normal noise. It falls off either side beyond `limit`, whatever the policy does."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = spaces.Discrete(2)
+    limit, steps_taken = 16.0, 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.steps = 0.0, 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        Walk.steps_taken += 1
+        self.place, self.steps = self.place + self.noise(), self.steps + 1
+        fell = abs(self.place) > self.limit
+        return np.array([self.place]), 1.0, fell, self.steps == 20, {"crashed": fell}
+
+    def noise(self):
+        return self.np_random.standard_normal()
+
+    @classmethod
+    def true_rate(cls):
+        edges = np.linspace(-cls.limit, cls.limit, 802)
+        moves = np.diff(ndtr(edges - (edges[1:] + edges[:-1])[:, None] / 2))
+        return 1 - np.linalg.matrix_power(moves, 20)[400].sum()

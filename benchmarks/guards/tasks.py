@@ -15,6 +15,7 @@ from advice import careful_driver
 from common_tasks import (
     DATA,
     HIGHWAY_DQN,
+    NARROW,
     Gusts,
     Shoves,
     hopper_agent,
@@ -73,9 +74,8 @@ def maze() -> Task:
 
 
 def plaza() -> Task:
-    agent = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3, "curiosity": {"strength": 0}}
     policy, fallback = (
-        lab_agent(f"plaza-{method}", world="plaza", steps=3_000_000, agent=agent, intervention={"method": method})
+        lab_agent(f"plaza-{method}", world="plaza", steps=3_000_000, agent=NARROW, intervention={"method": method})
         for method in (0, 2)
     )
     return Task(policy, fallback, WorldCopies({"name": "plaza"}), {"max_steps": 100})

@@ -7,3 +7,4 @@ class Task(NamedTuple):
     env: Callable[[], Any]
     failure: Any
     true_rate: Callable[[], float]
+    steps: int | None = None

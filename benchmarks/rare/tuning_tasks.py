@@ -50,12 +50,24 @@ def drift() -> Task:
     return _drift(0.1, 11, 100, 7)
 
 
+class Ramp(gymnasium.ObservationWrapper):
+    """What matters is a ripple on a large movement."""
+
+    def observation(self, observation):
+        return self.unwrapped.step_count * np.array([1.0, -1.0]) + 0.03 * observation
+
+
+def ramp() -> Task:
+    task = _drift(0, 22, 30, 1)
+    return task._replace(env=lambda: Ramp(task.env()))
+
+
 class WideStarts(gymnasium.Wrapper):
     def reset(self, seed=None, options=None):
         return self.env.reset(seed=seed, options={"low": -_WIDTH, "high": _WIDTH})
 
 
-_WEIGHTS, _WIDTH, _GUST = np.array([0.1, 0.5, 5, 1]), 0.2057, 0.32
+_WEIGHTS, _WIDTH, _GUST = np.array([0.1, 0.5, 5, 1]), 0.2061, 0.32
 
 
 def _balancing():
@@ -89,4 +101,4 @@ def gusts() -> Task:
     return Task(_balancing(), make, "terminated", lambda: _brute_force(0.05, _GUST, 100))
 
 
-TUNED_ON = {each.__name__: each for each in (walk, drift, wide_starts, gusts)}
+TUNED_ON = {each.__name__: each for each in (walk, drift, ramp, wide_starts, gusts)}

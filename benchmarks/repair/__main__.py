@@ -8,18 +8,17 @@ import json
 import shutil
 import sys
 import time
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 from handrail.core.process import prepare_jax
 
 prepare_jax()
 import numpy as np
-from filelock import FileLock, Timeout
 from tasks import REPORTED, TUNED_ON
 
 # isort: split
-from results import COMMIT, ROOT, store
+from results import COMMIT, ROOT, kept, store
 from world_copies import WorldCopies
 
 from handrail import evaluate
@@ -85,16 +84,9 @@ def path_of(name, way, seed):
 
 
 if __name__ == "__main__":
-    OUT.mkdir(parents=True, exist_ok=True)
     tasks = {name: (REPORTED | TUNED_ON)[name]() for name in sys.argv[1:] or REPORTED}
     for seed, (name, task), way in product(SEEDS, tasks.items(), ["before", *WAYS]):
-        try:
-            with FileLock(path_of(name, way, seed).with_suffix(".lock"), timeout=0):
-                if not path_of(name, way, seed).exists():
-                    path_of(name, way, seed).write_text(json.dumps(row := trial(name, task, way, seed)))
-                    print(row, flush=True)
-        except Timeout:
-            continue
+        kept(path_of(name, way, seed), partial(trial, name, task, way, seed))
     paths = [path_of(*each) for each in product(REPORTED, ["before", *WAYS], SEEDS)]
     if all(path.exists() for path in paths):
         store("repair", {"trials": [json.loads(path.read_text()) for path in paths]})

@@ -12,6 +12,7 @@ from common_tasks import (
     AGENTS,
     DATA,
     HIGHWAY_DQN,
+    NARROW,
     Gusts,
     Shoves,
     hopper_agent,
@@ -21,8 +22,6 @@ from common_tasks import (
     shoved_hopper,
     windy_lander,
 )
-
-NARROW = {"hidden": [64, 64], "batch_size": 256, "learning_rate": 1e-3, "curiosity": {"strength": 0}}
 
 
 class Task(NamedTuple):

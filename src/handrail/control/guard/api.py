@@ -95,7 +95,7 @@ def fit_guard(
     given = dict(locals())
     settings, playing = (
         GuardSettings.from_table(GuardSettings.given_in(given)),
-        EvaluationSettings.from_table(EvaluationSettings.given_in(given)),
+        EvaluationSettings.from_table(EvaluationSettings.given_in(given | {"steps": None})),
     )
     if delay and fallback is None:
         raise HandrailError("a delay is the fallback's: give one, or a policy that stands in for the person")

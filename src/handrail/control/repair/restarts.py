@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from collections import deque
 from collections.abc import Iterable
 from copy import deepcopy
@@ -16,13 +17,13 @@ from pydantic import Field
 
 from handrail.control.repair.plan import Failure, PickStep
 from handrail.control.repair.search import failures_in_cases
-from handrail.core.errors import HandrailError
+from handrail.core.errors import HandrailError, HandrailWarning
 from handrail.core.settings import validated
 from handrail.core.signals import SignalSource
 from handrail.evaluation.reliability.outcomes import EpisodeSoFar, Outcome
 from handrail.evaluation.snapshots import COPY_TEST_STEPS, Env, can_be_copied, copy_env, reseed
 
-_KEPT, _TRIES, _GROWTH, _SHORTEST, _REPLAY_SHARE = 32, 8, 1.5, 4, 0.1
+_KEPT, _TRIES, _GROWTH, _SHORTEST, _REPLAY_SHARE, _PATIENCE = 32, 8, 1.5, 4, 0.1, 100
 
 
 class _State(NamedTuple):
@@ -93,7 +94,8 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
         self._can_copy: bool | None = None
         self._point: _Point | None = None
         self._pick_step: PickStep | None = None
-        self.steps = self.restarts = self._replayed = 0
+        self.steps = self.restarts = self._replayed = self._episodes = 0
+        self._keys: set[str] = set()
         if cases:
             self._add_failures(failures_in_cases(Path(cases).expanduser(), env.action_space), is_given=True)
 
@@ -109,6 +111,11 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
             self._last_step = len(point.failure.actions) + max(lead, _SHORTEST)
             reseed(self.env, self._new_seed())
             return observation, {"restarted": True}
+        self._episodes += 1
+        if self._episodes == _PATIENCE and not self._failure.is_seen:
+            warnings.warn(
+                f"Handrail: nothing is restarted. {self._failure.how_to_give(self._keys)}", HandrailWarning, 2
+            )
         # Every episode has a seed of its own, from which it can be played again.
         self._seed = self._new_seed() if seed is None else seed
         observation, info = self.env.reset(seed=self._seed, options=options)
@@ -120,6 +127,8 @@ class RestartBeforeFailures(gymnasium.Wrapper[Any, Any, Any, Any], RecordConstru
         if self._may_restart and not (point or had_failed):
             self._actions.append(deepcopy(action))
         observation, reward, terminated, truncated, info = self._take(action, so_far)
+        if terminated or truncated:
+            self._keys.update(map(str, info))
         fails = so_far.has_failed and not had_failed
         if point:
             plays_out = self._failure.is_total or self._pick_step  # A total can be judged only at the end.

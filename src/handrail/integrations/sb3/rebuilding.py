@@ -81,8 +81,9 @@ def rebuild_model(network: Any, envs: VecEnv, settings: Mapping[str, Any], steps
         layers["share_features_extractor"] = network.share_features_extractor
     if algorithm is PPO:
         rollout = settings.get("n_steps", usual(PPO, "n_steps")) * settings.get("n_envs", 1)
-        options["n_steps"] = max(2, min(rollout, steps // 8) // envs.num_envs)
-        options["batch_size"] = min(options.get("batch_size", 64), options["n_steps"] * envs.num_envs)
+        batches = max(1, min(rollout, steps // 8) // options.get("batch_size", 64))
+        share = max(2, min(options.get("batch_size", 64), rollout, steps // 8) // envs.num_envs)
+        options |= {"n_steps": batches * share, "batch_size": share * envs.num_envs}  # So that no batch is cut short.
     else:
         updates = _updates_a_step(algorithm, settings) * envs.num_envs
         options |= {"train_freq": max(1, round(1 / updates)), "gradient_steps": max(1, round(updates))}

@@ -8,7 +8,7 @@ import numpy as np
 from handrail.evaluation.reliability.rare.splitting import Batch
 from handrail.metrics.bounds import Estimate, exact_rate, weighted_rate
 
-FEWEST_EFFECTIVE = 10
+FEWEST_EFFECTIVE = 15
 _SURE = 0.998
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -14,8 +14,10 @@ from handrail.metrics.network import AdamW, Layer, activations, backward, forwar
 Score = Callable[[np.ndarray], np.ndarray]
 
 _PERIODS, _FEWEST_STATES = 48, 24
-_HIDDEN, _BATCH, _UPDATES, _UPDATES_A_TARGET, _RATE, _DECAY, _TRACE_DECAY = 64, 256, 1500, 250, 4e-3, 0.02, 0.8
-_CHUNK, _LEAST_RISK = 8192, 1e-5
+_HIDDEN, _BATCH, _UPDATES, _UPDATES_A_TARGET, _RATE, _TRACE_DECAY = 32, 256, 1200, 100, 0.01, 0.8
+# A few dozen failures are easily learned by heart, through the step or through features that do not matter.
+_WEIGHT_DECAY, _GROUP_LASSO, _WEIGHT_OF_STEP = 1, 0.003, 0.2
+_CHUNK, _LEAST_RISK, _FIRST_LOGIT, _LARGEST_ERROR = 8192, 1e-5, -10, 0.1
 
 
 @dataclass(frozen=True)
@@ -43,50 +45,66 @@ class Novelty:
         )
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        periods = np.searchsorted(self.edges, features[:, -1], "right") - 1
-        distances = np.abs(features[:, :-1] - self.means[periods]) / self.deviations[periods]
+        distances = np.abs(self.standardised(features))
         return distances.max(axis=1) + 0.1 * distances.mean(axis=1)
+
+    def standardised(self, features: np.ndarray) -> np.ndarray:
+        periods = np.searchsorted(self.edges, features[:, -1], "right") - 1
+        return (features[:, :-1] - self.means[periods]) / self.deviations[periods]
 
 
 @dataclass(frozen=True)
 class Risk:
-    """The logit of the chance that the episode fails from here on."""
+    """The logit of the chance that the episode fails from here on.
+
+    It also reads how far each feature is from what is usual at that step, which may be tiny beside its whole range.
+    """
 
     layers: list[Layer]
     centre: np.ndarray
     scale: np.ndarray
+    novelty: Novelty
 
     @classmethod
-    def learned_from(cls, trees: Trees, earlier: "Risk | None", rng: np.random.Generator) -> "Risk":
-        rows = np.flatnonzero(trees.children)
-        risk = deepcopy(earlier) or cls._untrained(trees.features[rows], rng)
-        optimiser = AdamW(risk.layers, _UPDATES, _RATE, _DECAY)
+    def untrained(cls, trees: Trees, novelty: Novelty, rng: np.random.Generator) -> Self:
+        states = trees.features[trees.ends == GOES_ON]
+        scale = np.maximum(states.std(axis=0), np.ptp(states, axis=0) / 8)
+        scale[-1] /= _WEIGHT_OF_STEP
+        layers = initial_layers((2 * states.shape[1] - 1, _HIDDEN, _HIDDEN, 1), rng, _FIRST_LOGIT)
+        return cls(layers, states.mean(axis=0), np.where(scale < 1e-6, np.inf, scale).astype(np.float32), novelty)
+
+    def trained_on(self, trees: Trees, rng: np.random.Generator) -> Self:
+        """A copy. Whatever led the search to a state, what follows it is the policy's own, so every step counts."""
+        rows, layers, inputs = np.flatnonzero(trees.children), deepcopy(self.layers), self._inputs(trees.features)
+        optimiser, first = AdamW(layers, _UPDATES, _RATE, _WEIGHT_DECAY), layers[0][0]
         for update in range(0, _UPDATES, _UPDATES_A_TARGET):
-            risks = expit(risk(trees.features).astype(float))
-            targets = trees.returns(risks, _TRACE_DECAY if earlier or update else 1)[rows]
+            risks = expit(_logits(layers, inputs).astype(float))
+            targets, risks = trees.returns(risks, _TRACE_DECAY)[rows], risks[rows]
             # A risk of 1 in 1,000 must be told from 1 in 10,000, so errors count for more where risk is low. Large
             # errors are drawn more often, and weighted down to make up for it.
-            weights = (risks[rows] + _LEAST_RISK) ** -0.5
-            sizes = weights * (targets + risks[rows])
-            chances = sizes / sizes.sum() * 0.8 + 0.2 / len(rows)
-            weights /= chances
-            weights /= (weights * chances * (targets + risks[rows])).sum() * _BATCH
+            weights = (risks + _LEAST_RISK) ** -0.6
+            sizes = weights * (targets + risks)
+            chances = 0.8 * sizes / sizes.sum() + 0.2 / len(rows)
+            weights /= chances * sizes.sum() * _BATCH
+            shrinkage = _GROUP_LASSO * (1 - update / _UPDATES)
             for batch in rng.choice(len(rows), (_UPDATES_A_TARGET, _BATCH), p=chances):
-                values = activations(risk.layers, risk._inputs(trees.features[rows[batch]]))
-                errors = (expit(values[-1][:, 0]) - targets[batch]) * weights[batch]
-                optimiser.step(backward(risk.layers, values, errors.clip(-0.1, 0.1).astype(np.float32)[:, None]))
-        return risk
-
-    @classmethod
-    def _untrained(cls, states: np.ndarray, rng: np.random.Generator) -> Self:
-        scale = np.maximum(states.std(axis=0), np.ptp(states, axis=0) / 8)
-        layers = initial_layers((states.shape[1], _HIDDEN, _HIDDEN, 1), rng, output=-6)
-        return cls(layers, states.mean(axis=0), np.where(scale < 1e-6, np.inf, scale).astype(np.float32))
+                values = activations(layers, inputs[rows[batch]])
+                errors = ((expit(values[-1][:, 0]) - targets[batch]) * weights[batch]).clip(
+                    -_LARGEST_ERROR, _LARGEST_ERROR
+                )
+                optimiser.step(backward(layers, values, errors.astype(np.float32)[:, None]))
+                first *= np.maximum(0, 1 - shrinkage / (np.linalg.norm(first, axis=1, keepdims=True) + 1e-6))
+        return replace(self, layers=layers)
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        if len(features) <= _CHUNK:
-            return forward(self.layers, self._inputs(features))[:, 0]
-        return np.concatenate([self(features[first : first + _CHUNK]) for first in range(0, len(features), _CHUNK)])
+        return _logits(self.layers, self._inputs(features))
 
     def _inputs(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.centre) / self.scale
+        unusual = np.arcsinh(self.novelty.standardised(features) / 2)
+        return np.concatenate([(features - self.centre) / self.scale, unusual], axis=1)
+
+
+def _logits(layers: list[Layer], inputs: np.ndarray) -> np.ndarray:
+    return np.concatenate([forward(layers, inputs[first : first + _CHUNK]) for first in range(0, len(inputs), _CHUNK)])[
+        :, 0
+    ]

@@ -99,27 +99,32 @@ class RareSearch:
         failures that random actions provoke.
         """
         novelty, size = Novelty.of(self._trees), self._round_steps()
-        risk, provoked, rounds_of_risk, scans = None, None, 0, count(int(self._splits))
+        risk, provoked, rounds_of_risk, scans = (
+            Risk.untrained(self._trees, novelty, self._rng),
+            None,
+            0,
+            count(int(self._splits)),
+        )
         for number in range(_MOST_ROUNDS):
             has_failed = bool((self._trees.ends == FAILED).any())
             if number >= _FEWEST_ROUNDS and rounds_of_risk >= _ROUNDS_OF_RISK:
                 break
             if has_failed and (number >= _FEWEST_ROUNDS - _ROUNDS_OF_RISK + 1 or number % 2) and number > 1:
-                risk, rounds_of_risk = Risk.learned_from(self._trees, risk, self._rng), rounds_of_risk + 1
+                risk, rounds_of_risk = risk.trained_on(self._trees, self._rng), rounds_of_risk + 1
                 self._play_round(*self._tuned(risk), size, "Learning risk")
                 continue
             score: Score = novelty
             if not has_failed and number % 3 == 2:
                 provoked = provoked or self._provoke(size / 2)
                 if (provoked.ends == FAILED).any():
-                    score = Risk.learned_from(Trees.joined([provoked, self._trees]), None, self._rng)
+                    score = risk.trained_on(Trees.joined([provoked, self._trees]), self._rng)
             calibration = self._calibrated(score)
             screens = self._starts_vary and (not self._splits or next(scans) % 3 == 0)
             importance = calibration.with_floor(0.25 / self._length if screens else 1)
             self._play_round(importance, calibration.steps_a_seed(importance), size, "Searching")
         if not (self._trees.ends == FAILED).any():
             return Importance(), self._length
-        return self._tuned(Risk.learned_from(self._trees, risk, self._rng))
+        return self._tuned(risk.trained_on(self._trees, self._rng))
 
     def _estimate(self, importance: Importance, steps_a_seed: float) -> None:
         estimate = self.estimate
@@ -127,14 +132,15 @@ class RareSearch:
         estimate.method, estimate.why_plain = " and ".join(methods) or estimate.method, None
         left = self._budget - self._steps - self._settings.steps_after_search(self._length)
         size = max(left / _BATCHES, 4 * steps_a_seed)
-        plan, spent = Splitting(self._policy, importance, max(left / 4, size)), 0
-        for batch in self._batches(plan, math.ceil(size / steps_a_seed), None, "Estimating", is_counted=True):
-            spent += batch.steps
-            if not batch.is_whole:
-                estimate.why_plain = "A few episodes were split so often that they used up the steps"
-            if not batch.is_whole or spent + spent * batch.seeds / estimate.seeds > left:
-                break
-        self._pool.settle()
+        plan, seeds = Splitting(self._policy, importance, max(left / 4, size)), math.ceil(size / steps_a_seed)
+        spent = list[int]()
+        # Half of what is left at a time, so that workers never start a batch that there are no steps for.
+        while (room := (left - sum(spent)) / np.mean(spent or size)) >= 1:
+            for batch in self._batches(plan, seeds, math.ceil(room / 2) if spent else 4, "Estimating", is_counted=True):
+                spent.append(batch.steps)
+                if not batch.is_whole:
+                    estimate.why_plain = "A few episodes were split so often that they used up the steps"
+                    return
 
     def _tuned(self, risk: Risk) -> tuple[Importance, float]:
         calibration = self._calibrated(risk)
@@ -172,9 +178,9 @@ class RareSearch:
         return batch.trees
 
     def _batches(
-        self, plan: Splitting, seeds: int, batches: int | None, stage: str, is_counted: bool = False
+        self, plan: Splitting, seeds: int, batches: int, stage: str, is_counted: bool = False
     ) -> Iterator[Batch]:
-        jobs = (Job(self._policy, self._seeds(seeds), task=plan) for _ in (range(batches) if batches else count()))
+        jobs = (Job(self._policy, self._seeds(seeds), task=plan) for _ in range(batches))
         for batch in self._pool.run(jobs):
             self.estimate.add(batch, self._steps - batch.steps, is_counted)
             for found in batch.found.values():
