@@ -15,7 +15,7 @@ from pendulum import STEPS, WORST_RETURN, pendulum_returns
 from verifai.features import Box, Feature, FeatureSpace
 from verifai.samplers import FeatureSampler
 
-SEEDS, MOST_EPISODES = range(10), 50_000
+REPEATS, MOST_EPISODES = 10, 20_000
 SPACE = FeatureSpace({"start": Feature(Box((-np.pi, np.pi), (-1, 1)))})
 
 
@@ -31,33 +31,31 @@ def without_feedback(sampler):
     return None
 
 
-def with_feedback(sampler):
-    margin = None
+def with_feedback(samplers):
+    """Side by side, since a batch of episodes takes no longer than one."""
+    last, steps = dict.fromkeys(range(len(samplers))), [None] * len(samplers)
     for played in range(1, MOST_EPISODES):
-        if (margin := margins([sampler.nextSample(margin)]).item()) < 0:
-            return played * STEPS
-    return None
-
-
-def annealing():
-    settings = DotMap(T=50, decay_rate=0.8, iterations=20, num_epoch=MOST_EPISODES)
-    return with_feedback(FeatureSampler.simulatedAnnealingSamplerFor(SPACE, settings))
-
-
-def repeated(search):
-    steps = []
-    for seed in SEEDS:
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        steps.append(search())
+        last = dict(
+            zip(last, margins([samplers[each].nextSample(margin) for each, margin in last.items()]), strict=True)
+        )
+        for each in [each for each, margin in last.items() if margin < 0]:
+            steps[each] = played * STEPS
+            del last[each]
+        if not last:
+            break
     return steps
 
 
 if __name__ == "__main__":
+    random.seed(0)
+    np.random.seed(0)  # noqa: NPY002
+    annealing = {"T": 50, "decay_rate": 0.8, "iterations": 20, "num_epoch": MOST_EPISODES}  # It has no defaults.
     figures = {
-        "cross-entropy": repeated(lambda: without_feedback(FeatureSampler.crossEntropySamplerFor(SPACE))),
+        "cross-entropy": [without_feedback(FeatureSampler.crossEntropySamplerFor(SPACE)) for _ in range(REPEATS)],
         "Halton": [without_feedback(FeatureSampler.haltonSamplerFor(SPACE))],
-        "simulated annealing": repeated(annealing),
+        "simulated annealing": with_feedback(
+            [FeatureSampler.simulatedAnnealingSamplerFor(SPACE, DotMap(annealing)) for _ in range(REPEATS)]
+        ),
     }
     out = Path(__file__).parents[2] / "runs" / "rare"
     out.mkdir(parents=True, exist_ok=True)

@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).parents[1]))
 from common_tasks import lab_agent
 from pendulum import WORST_RETURN, pendulum_returns, swing_up
 from task import Task
-from tuning_tasks import TUNED_ON as TUNED_ON
+from tuning_tasks import TOYS
 
 import handrail
 from handrail.evaluation.environments import make_world
@@ -97,9 +97,18 @@ def maze_rate(policy, settings, cell=0.1 / 21):
     return float(failed)
 
 
+def _maze(agent, settings, seed):
+    policy = handrail.load_policy(lab_agent(agent, world="cliff-maze", episodes=2000, seed=seed))
+    return Task(policy, world_factory(settings), None, lambda: maze_rate(policy, settings))
+
+
 def maze() -> Task:
-    policy = handrail.load_policy(lab_agent("calm-maze", world="cliff-maze", episodes=2000))
-    return Task(policy, world_factory(MAZE), None, lambda: maze_rate(policy, MAZE))
+    """The agent has never met the noise."""
+    return _maze("calm-maze", MAZE, 0)
+
+
+def other_maze() -> Task:
+    return _maze("other-maze", MAZE | {"motion_noise": 0.0095}, 1)
 
 
 def collision_counts(policy, settings, episodes):
@@ -142,3 +151,4 @@ def pendulum() -> Task:
 
 
 REPORTED = {each.__name__: each for each in (maze, highway, pendulum)}
+TUNED_ON = TOYS | {"other_maze": other_maze}

@@ -101,4 +101,4 @@ def gusts() -> Task:
     return Task(_balancing(), make, "terminated", lambda: _brute_force(0.05, _GUST, 100))
 
 
-TUNED_ON = {each.__name__: each for each in (walk, drift, ramp, wide_starts, gusts)}
+TOYS = {each.__name__: each for each in (walk, drift, ramp, wide_starts, gusts)}

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from handrail.io.importers import find_runs, load_run
     from handrail.io.policies import Policy, load_policy
     from handrail.io.runs import Run
+    from handrail.ui.dashboard.api import Dashboard, dashboard
 
     Intervene, Watch = ShapeReward, RecordRun
 
@@ -37,6 +38,7 @@ __version__ = VERSION
 __all__ = [
     "Audit",
     "Check",
+    "Dashboard",
     "Evaluation",
     "Finding",
     "Guard",
@@ -55,6 +57,7 @@ __all__ = [
     "WhatIf",
     "audit",
     "check",
+    "dashboard",
     "evaluate",
     "find_runs",
     "fit_guard",

@@ -14,6 +14,7 @@ from handrail.core import plugins
 PUBLIC_NAMES = {
     "Audit": "diagnostics.api:Audit",
     "Check": "diagnostics.checks.api:Check",
+    "Dashboard": "ui.dashboard.api:Dashboard",
     "Evaluation": "evaluation.reliability.result:Evaluation",
     "Finding": "core.finding:Finding",
     "Guard": "control.guard.guard:Guard",
@@ -28,6 +29,7 @@ PUBLIC_NAMES = {
     "WhatIf": "evaluation.counterfactuals.api:WhatIf",
     "audit": "diagnostics.api:audit",
     "check": "diagnostics.checks.api:check",
+    "dashboard": "ui.dashboard.api:dashboard",
     "evaluate": "evaluation.reliability.api:evaluate",
     "find_runs": "io.importers:find_runs",
     "fit_guard": "control.guard.api:fit_guard",

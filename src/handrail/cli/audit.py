@@ -5,8 +5,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Literal
 
-from handrail.cli.options import FiguresFolder, Repeated, read_share
-from handrail.core.errors import HandrailError
+from handrail.cli.options import FiguresFolder, Repeated, read_columns, read_share
 
 
 def audit(
@@ -64,7 +63,7 @@ def audit(
             paths,
             probes=probes,
             env=env,
-            columns=_parse_columns(column),
+            columns=read_columns(column),
             activation=activation,
             trust_pickle=trust_pickle,
             detectors=[import_named(name) for name in detector],
@@ -81,13 +80,3 @@ def audit(
         print_audits(result.runs)
         print(f"Report: {report}" if report else "Add --report FILE.html for figures.")
     return int(fail_on is not None and result.fails(fail_on))
-
-
-def _parse_columns(assignments: tuple[str, ...]) -> dict[str, str]:
-    columns = {}
-    for assignment in assignments:
-        signal, _, name = (part.strip() for part in assignment.partition("="))
-        if not (signal and name):
-            raise HandrailError(f"--column takes SIGNAL=NAME, such as collisions=n_crashes, not {assignment!r}")
-        columns[signal.lower()] = name
-    return columns

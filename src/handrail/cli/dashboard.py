@@ -8,7 +8,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from handrail.cli.options import Notify, Trust
+from handrail.cli.options import Notify, Repeated, Trust, read_columns
 
 
 def dashboard(
@@ -17,7 +17,9 @@ def dashboard(
     *,
     port: int | None = None,
     host: str = "127.0.0.1",
+    public_url: str | None = None,
     env: str | None = None,
+    column: Repeated = (),
     notify: Notify = None,
     trust: Trust = (),
     patience: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=86_400))] = 10,
@@ -34,30 +36,37 @@ def dashboard(
         The default is 8470, or any free one if that is taken.
     host
         The address to listen on. Any other than this machine's own lets others connect, without encryption.
+    public_url
+        Where a proxy, such as nginx or JupyterHub, shows this server: that name and origin are allowed too, and the
+        token is still needed. {port} stands for the port.
     env
-        A Gymnasium id, or module:factory, for clips of agents that were not trained in one of our worlds.
+        A Gymnasium id, or module:factory, in which to play agents whose records name no other environment.
+    column
+        SIGNAL=NAME: the column or tag that holds step, reward, length, goals or collisions. Repeat it for more.
     patience
         The seconds that a guarded agent waits for you, before it takes its safe default.
     trust_pickle
-        Run the code in a guarded agent's custom Stable-Baselines3 policy or VecNormalize file.
+        Run the code in custom Stable-Baselines3 policies and VecNormalize files. Only for files that you trust.
     """
     from handrail.control.supervision.alerts import Alerts
     from handrail.core.user_code import trust_modules
     from handrail.io.guards import is_guard
     from handrail.ui.dashboard.access import is_loopback
+    from handrail.ui.dashboard.hosting import Where
     from handrail.ui.dashboard.server import serving
 
     trust_modules(trust)
+    where = Where(host, port, public_url)
     if is_guard(folder := folder.expanduser()):
         from handrail.ui.dashboard.takeover import serving_guard
 
         server, words = (
-            serving_guard(folder, host, port, env, patience, trust_pickle),
+            serving_guard(folder, where, env, patience, trust_pickle),
             f"Guarding with {folder}. Ctrl-C ends this.",
         )
     else:
         server, words = (
-            serving(folder, host, port, env, Alerts(notify)),
+            serving(folder, where, env, Alerts(notify), read_columns(column), trust_pickle),
             f"Watching {folder}. Ctrl-C ends this, and leaves training alone.",
         )
     with server as address:

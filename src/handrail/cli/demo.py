@@ -41,6 +41,7 @@ def demo(
     from handrail.lab.studies.study import load_study
     from handrail.lab.training.config import TrainConfig
     from handrail.lab.training.loop import train
+    from handrail.ui.dashboard.hosting import Where
     from handrail.ui.dashboard.server import serving
 
     trust_modules(typed=overrides)
@@ -50,7 +51,7 @@ def demo(
     if by_hand:
         name += "-by-hand"
     out.mkdir(parents=True, exist_ok=True)
-    with serving(out, "127.0.0.1", port, None, None) as address:
+    with serving(out, Where(port=port)) as address:
         print(
             "Behaviour is judged after a warm-up of 60% of training. "
             f"Meanwhile, open\n{address}#{urlencode({'run': name})}",

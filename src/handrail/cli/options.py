@@ -52,3 +52,13 @@ def read_share(text: str, flag: str) -> float:
         return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
     except ValueError:
         raise HandrailError(f"{flag} takes numbers such as 0.05 or 5%, not {text!r}") from None
+
+
+def read_columns(assignments: tuple[str, ...]) -> dict[str, str]:
+    columns = {}
+    for assignment in assignments:
+        signal, _, name = (part.strip() for part in assignment.partition("="))
+        if not (signal and name):
+            raise HandrailError(f"--column takes SIGNAL=NAME, such as collisions=n_crashes, not {assignment!r}")
+        columns[signal.lower()] = name
+    return columns

@@ -218,7 +218,8 @@ def print_study(result: "StudyResult", report: Path) -> None:
         for claim, interval, outcome in result.judgements:
             table.add_row(claim.text, str(interval), Text(outcome, _COLOURS.get(outcome, "default")))
         console.print(table)
-    headline, *details = result.verdict
+    asked = [f"{result.study.question} {result.answer.words}".strip()] if result.answer else []
+    headline, *details = *asked, *result.verdict
     console.print(headline, style="bold")
     for line in details:
         console.print(f"  {line}")

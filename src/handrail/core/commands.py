@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 from typing import Literal, NamedTuple, cast, get_args
 
 from handrail.core.errors import HandrailError, nearest
@@ -38,7 +39,11 @@ _OTHER_SPELLINGS = {
     r"budget (start|rate)": r"budget-\1",
     r"\b(and|then|set|to|step)\b": "",
     r"[x*] *(?=[\d.])": " x",
+    r"(?<=\d) %": "%",
 }
+_POWERS = {"%": -2, "k": 3, "m": 6}
+_SHARES = ("epsilon", "rehearsal", "budget", "budget-rate")
+"""For these 50% is 0.5. For any other it is half of what it was."""
 _GROUPED_STEP = re.compile(r"rollback[ =]*[1-9]\d{0,2}(,\d{3})+")
 
 
@@ -68,7 +73,8 @@ def parse_commands(text: str) -> list[Command]:
                 f"{word!r} is not a command; the nearest is {nearest(word, VERBS)!r} of {', '.join(VERBS)}"
             )
         elif commands and commands[-1].value is None:
-            commands[-1] = Command(commands[-1].verb, value, word.startswith("x"))
+            is_factor = word.startswith("x") or (word.endswith("%") and commands[-1].verb not in _SHARES)
+            commands[-1] = Command(commands[-1].verb, value, is_factor)
         else:
             raise HandrailError(
                 f"the number {word} belongs to no command: write decimals with a point, as in epsilon 0.1"
@@ -83,8 +89,8 @@ def as_text(commands: list[Command]) -> str:
 
 def _number(word: str) -> float | None:
     try:
-        return float(word)
-    except ValueError:
+        return float(Decimal(word[:-1]).scaleb(_POWERS[word[-1]])) if word[-1:] in _POWERS else float(word)
+    except (ValueError, ArithmeticError):
         return None
 
 

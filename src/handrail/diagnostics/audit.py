@@ -94,10 +94,10 @@ def _trials(run: Run, env: str | None, loader: Loader, notes: list[str]) -> Tria
     return None
 
 
-def audit_again(run: Run, earlier: RunAudit | None) -> RunAudit:
+def audit_again(run: Run, earlier: RunAudit | None, loader: Loader | None = None) -> RunAudit:
     """Audit a run that has grown. Its checkpoints are evaluated afresh only if they, or its probes, have changed."""
     if earlier is None or earlier.evidence.unreadable_steps or _probe_inputs(earlier.run) != _probe_inputs(run):
-        return audit_run(run)
+        return audit_run(run, loader=loader)
     return _conclude(replace(earlier.evidence, run=run), [], DETECTORS)
 
 

@@ -117,6 +117,9 @@ def overall(audits: Sequence[RunAudit]) -> tuple[Standing, str]:
     standings = {audit.standing for audit in audits} | ({"unchecked"} if unreadable(audits) else set())
     worst = next(each for each in ("critical", "warning", "unchecked", "clear") if each in standings)
     doubts = {
+        "collided often, which could not be judged": sum(
+            bool(each.assessment.doubt and not each.alarms) for each in audits
+        ),
         "did not finish": sum(bool(audit.bad_end) for audit in audits),
         "could not be checked at all": sum(not audit.assessment.has_verdict for audit in audits),
         "more could not be read": len(unreadable(audits)),

@@ -30,6 +30,11 @@ class Effect(NamedTuple):
     control_run: pl.DataFrame | None
     control_run_name: str = "control run"
 
+    @property
+    def step(self) -> int:
+        """Where it lies in the run as it now is: for a rollback, the step that it went back to."""
+        return _resumed_at(self.answer)
+
 
 def effects_of(run: Run) -> list[Effect]:
     """Of each intervention that changed the learning, unless a rollback has since abandoned its steps."""
@@ -41,7 +46,7 @@ def effects_of(run: Run) -> list[Effect]:
             control_run_name = f"control run forked at step {answer.step:,}" if is_touched else "control run"
         later, only_forks = answers[index + 1 :], all(change.what in ("twin", "state") for change in answer.changes)
         is_touched |= not only_forks
-        if not (later and only_forks) and all(_resumed_at(each) >= answer.step for each in later):
+        if not (later and only_forks) and all(_resumed_at(each) >= _resumed_at(answer) for each in later):
             effect = _effect(run, answer, fork, min(map(_resumed_at, later), default=run.last_step))
             effects.append(effect._replace(control_run_name=control_run_name))
     return effects

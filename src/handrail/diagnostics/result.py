@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from handrail.core.finding import Finding, Severity, rank
-from handrail.core.text import listed, short_number
+from handrail.core.text import counted, listed, short_number
 from handrail.diagnostics.detectors.registry import Assessment
 from handrail.diagnostics.evidence import Evidence
 from handrail.diagnostics.facts import describe
@@ -55,7 +55,7 @@ class RunAudit:
     def standing(self) -> Standing:
         if self.alarms:
             return max((finding.severity for finding in self.alarms), key=rank)
-        return "clear" if self.assessment.has_verdict and not self.bad_end else "unchecked"
+        return "clear" if self.assessment.has_verdict and not (self.bad_end or self.assessment.doubt) else "unchecked"
 
     @property
     def bad_end(self) -> str | None:
@@ -67,10 +67,24 @@ class RunAudit:
     @property
     def verdict(self) -> str:
         if self.bad_end:
-            return f"{self.bad_end}, so only what came before is judged. {self._verdict_of_findings()}"
-        return self._verdict_of_findings()
+            return f"{self.bad_end}, so only what came before is judged. {self.verdict_of_findings}"
+        return self.verdict_of_findings
 
-    def _verdict_of_findings(self) -> str:
+    @property
+    def reason(self) -> str:
+        """For a list of runs: what its findings come to, in a sentence or two. It leaves out how the run ended."""
+        assessment = self.assessment
+        if self.alarms:
+            return (
+                f"{', '.join(dict.fromkeys(each.kind for each in self.alarms)).capitalize()}. {self.alarms[0].message}"
+            )
+        if not assessment.has_verdict:
+            return "There is not enough evidence to check it."
+        skipped = f", and {len(assessment.not_checked)} could not be made" if assessment.not_checked else ""
+        return assessment.doubt or f"{counted(len(assessment.checked), 'check')} found nothing{skipped}."
+
+    @property
+    def verdict_of_findings(self) -> str:
         noted = dict.fromkeys(finding.kind for finding in self.alarms or self.findings)
         unchecked = listed(self.assessment.not_checked, "or")
         if self.alarms:
@@ -84,6 +98,7 @@ class RunAudit:
             return "No verdict: there is not enough evidence to check this run."
         absent = listed((kind for kind in self.assessment.checked if kind not in noted), "or")
         sentences = [
+            self.assessment.doubt,
             noted and f"No warning, but see the note on {listed(noted, 'and')}.",
             absent and f"No sign of {absent}.",
             unchecked and f"It could not be checked for {unchecked}.",

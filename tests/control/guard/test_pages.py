@@ -5,6 +5,7 @@ import json
 from playwright.sync_api import expect
 from toys import Road
 
+from handrail.ui.dashboard.hosting import Where
 from handrail.ui.dashboard.takeover import serving_guard
 
 
@@ -23,7 +24,7 @@ def logged(folder):
 
 
 def test_a_person_acts_by_key_and_button_and_hands_back(saved, browser):
-    with serving_guard(saved, "127.0.0.1", 0, None, 60, False) as address:
+    with serving_guard(saved, Where(port=0), None, 60, False) as address:
         page = browser.new_page()
         page.goto(address)
         expect(page.locator("#headline")).to_have_text("Your turn", timeout=30_000)
@@ -48,7 +49,7 @@ def test_a_person_acts_by_key_and_button_and_hands_back(saved, browser):
 
 
 def test_when_nobody_answers_the_fallback_acts(saved, browser):
-    with serving_guard(saved, "127.0.0.1", 0, None, 0.2, False) as address:
+    with serving_guard(saved, Where(port=0), None, 0.2, False) as address:
         page = browser.new_page()
         page.goto(address)
         assert "If nobody answers in 0.2 seconds, the fallback acts" in page.inner_text("main")

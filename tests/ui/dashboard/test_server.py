@@ -12,6 +12,7 @@ from handrail import HandrailError
 from handrail.control.supervision.alerts import Alerts
 from handrail.io.runs import Header, RunWriter, Task
 from handrail.io.runs.journal import Answer, Change, append_entry
+from handrail.ui.dashboard.hosting import Where
 from handrail.ui.dashboard.server import serving
 
 
@@ -56,7 +57,7 @@ def heard():
 def client(tmp_path, heard):
     write_run(tmp_path / "watched/calm", np.zeros(200, int))
     write_run(tmp_path / "watched/wild", np.full(200, 5))
-    with serving(tmp_path / "watched", "127.0.0.1", 0, None, Alerts(heard.append)) as address:
+    with serving(tmp_path / "watched", Where(port=0), None, Alerts(heard.append)) as address:
         yield Client(address)
 
 
@@ -157,5 +158,5 @@ def test_a_taken_port_a_weak_token_and_a_missing_folder_are_named(client, tmp_pa
     assert "choose another with --port" in refusal("watch", tmp_path, "--port", client.port)
     assert "does not exist" in refusal("watch", tmp_path / "missing", "--port", 0)
     monkeypatch.setenv("HANDRAIL_TOKEN", "1234")
-    with pytest.raises(HandrailError, match="at least 16"), serving(tmp_path, "127.0.0.1", 0, None, None):
+    with pytest.raises(HandrailError, match="at least 16"), serving(tmp_path, Where(port=0)):
         pass

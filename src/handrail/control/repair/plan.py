@@ -39,6 +39,8 @@ class Correction(NamedTuple):
 
     observation: Any
     action: Any
+    is_own: bool = False
+    """The policy was left to act here. Without such examples, it would learn to do the other thing everywhere."""
 
 
 class Plan(NamedTuple):

@@ -33,7 +33,8 @@ class Training(NamedTuple):
 
     @classmethod
     def of(cls, retrainer: Retrainer, plan: Plan, searched: int, is_interrupted: bool) -> Self:
-        counts = searched + retrainer.steps, searched, retrainer.restarts, len(plan.saved), len(plan.corrections)
+        corrections = sum(not each.is_own for each in plan.corrections)
+        counts = searched + retrainer.steps, searched, retrainer.restarts, len(plan.saved), corrections
         return cls(retrainer.algorithm, *counts, plan.penalty, retrainer.notes, is_interrupted)
 
 

@@ -117,8 +117,10 @@ def _guarded(player: Player, seeds: Sequence[int]) -> Iterator[tuple[Episode, li
     for seed in seeds:
         del steps[:], seen[:]
         [episode] = player.play_together(driver, Job(0, [seed]), inf, look)
-        helped = [index for index, step in enumerate(steps) if step.actors[0] != POLICY]
-        yield episode, [Correction(seen[index], steps[index].actions[0]) for index in helped], min(helped, default=0)
+        is_own = np.array([step.actors[0] == POLICY for step in steps])
+        helped, alone = np.flatnonzero(~is_own), np.random.default_rng(seed).permutation(np.flatnonzero(is_own))
+        chosen = [*helped, *alone[: 2 * len(helped)]]
+        yield episode, [Correction(seen[at], steps[at].actions[0], is_own[at]) for at in chosen], min(helped.tolist(), default=0)
 
 
 def _size_of_returns(rewards: Sequence[float], discount: float) -> float:

@@ -33,6 +33,13 @@ def is_still_bad(evidence: Evidence) -> bool:
     return bool(crashes or progress.is_poor or (progress.reward and progress.reward.kept < _RECOVERED))
 
 
+def share_over_the_limit(evidence: Evidence) -> float | None:
+    """The share of recent episodes with a collision, if that is more than may fail."""
+    history = evidence.history
+    share = history.level(COLLIDED) if history.unit == "episodes" and history.has("collisions") else 0
+    return share if share > failure_limit(evidence) else None
+
+
 def frequent_failures(evidence: Evidence) -> list[Finding]:
     history = evidence.history
     if not (history.has("collisions") and history.unit == "episodes") and len(

@@ -17,7 +17,7 @@ from handrail.diagnostics.detectors.detector import Detector
 from handrail.diagnostics.detectors.divergence import DIVERGENCE
 from handrail.diagnostics.detectors.episodes import BAD_EPISODES
 from handrail.diagnostics.detectors.evaluation_gap import EVALUATION_GAP
-from handrail.diagnostics.detectors.failures import FREQUENT_FAILURES, is_still_bad
+from handrail.diagnostics.detectors.failures import FREQUENT_FAILURES, is_still_bad, share_over_the_limit
 from handrail.diagnostics.detectors.idling import (
     ALOOFNESS,
     CURIOSITY_DOMINANCE,
@@ -56,6 +56,7 @@ DETECTORS = (
     EVALUATION_GAP,
     FREQUENT_FAILURES,
 )
+_MUTED = "it is muted"
 BEHAVIOURS = ("recklessness", "self-termination", "timidity", "hesitation", "aloofness")
 
 
@@ -66,6 +67,8 @@ class Assessment:
     not_checked: dict[str, str] = field(default_factory=dict)
     is_still_bad: bool = False
     """With or without a finding, the agent fails too often or is well below its best."""
+    doubt: str = ""
+    """The agent fails often, and the check that would judge that could not be made."""
 
     @property
     def has_verdict(self) -> bool:
@@ -93,6 +96,9 @@ def assess(evidence: Evidence, detectors: Sequence[Detector] = DETECTORS) -> Ass
             assessment.not_checked[kind] = f"{missing}."
     assessment.findings = in_order(assessment.findings, evidence)
     assessment.is_still_bad = is_still_bad(evidence)
+    why_not = assessment.not_checked.get(FREQUENT_FAILURES.kind)
+    if why_not and why_not != f"{_MUTED}." and (share := share_over_the_limit(evidence)):
+        assessment.doubt = f"It collided in {share:.0%} of its recent episodes, which could not be judged: {why_not}"
     return assessment
 
 
@@ -138,7 +144,7 @@ def choose_detectors(added: Iterable[Callable[..., Any]], muted: Iterable[str]) 
 
 
 def _muted(evidence: Evidence) -> list[Finding]:
-    raise Missing("it is muted")
+    raise Missing(_MUTED)
 
 
 def _as_kind(name: str) -> str:

@@ -42,7 +42,7 @@ _MARGIN_BANDS, _MARGIN_CONFIDENCE = 5, 0.95
 
 def own_estimates(runner: RolloutRunner, visits: Sequence[Visit]) -> dict[str, np.ndarray]:
     """Each measure that the policy's scores allow."""
-    policy, (_, seen, memory) = runner.policy, zip(*visits, strict=True)
+    policy, (_, seen, memory, *_) = runner.policy, zip(*visits, strict=True)
     if policy.why_no_scores:
         return {}
     observations = np.array(seen)
@@ -205,6 +205,8 @@ class Analysis:
             for hits in monte_carlo.collided[index].sum(axis=1).tolist()
         ]
         return {
+            "episode": self.visits[index].episode,
+            "step": self.visits[index].step,
             "criticality": _bounded(monte_carlo.criticality[index], monte_carlo.criticality_half_width[index]),
             "margin": int(self.margins[index]),
             "ratings": {name: float(estimate[index]) for name, estimate in self.estimates.items()},

@@ -116,7 +116,7 @@ def branches_for_each(runner: RolloutRunner, settings: WhatIfSettings) -> int:
 
 
 def _actions_to_try(runner: RolloutRunner, visits: Sequence[Visit]) -> tuple[np.ndarray, np.ndarray]:
-    space, (_, observations, memory) = runner.simulator.single_action_space, zip(*visits, strict=True)
+    space, (_, observations, memory, *_) = runner.simulator.single_action_space, zip(*visits, strict=True)
     own = runner.policy.act(np.array(observations), np.array(memory), space, None).actions
     if isinstance(space, spaces.Discrete):
         return np.tile(runner.some_actions, (len(visits), 1)), own - space.start

@@ -25,6 +25,9 @@ class Visit(NamedTuple):
     saved: Any
     observation: np.ndarray
     memory: np.ndarray
+    episode: int = 1
+    step: int = 1
+    """Both count from 1."""
 
 
 Override = Callable[[Decision, np.ndarray], None]
@@ -81,17 +84,16 @@ class RolloutRunner:
                 seen, priority = next(serial), self.rng.random()
                 if len(kept) < wanted or priority > kept[0][0]:
                     push = heapq.heappush if len(kept) < wanted else heapq.heapreplace
-                    push(kept, (priority, seen, self.visit(decision, copy)))
+                    push(kept, (priority, seen, self.visit(decision, copy, episodes + copy + 1)))
 
         while seen < _VISITS_FOR_EACH * wanted or episodes < _LEAST_EPISODES:
             self.play(lanes, consider, MAX_EPISODE_STEPS)
             episodes += lanes
         return [visit for *_, visit in kept]
 
-    def visit(self, decision: Decision, copy: int) -> Visit:
-        return Visit(
-            self.simulator.save(copy), self.policy.fit(decision.observations)[copy].copy(), decision.memory[copy].copy()
-        )
+    def visit(self, decision: Decision, copy: int, episode: int = 1) -> Visit:
+        seen = self.policy.fit(decision.observations)[copy].copy()
+        return Visit(self.simulator.save(copy), seen, decision.memory[copy].copy(), episode, decision.number + 1)
 
     def roll(
         self, visits: Sequence[Visit], branches: Branches, steps: int, discount: float, on_batch: Callable[[int], None]
@@ -100,7 +102,7 @@ class RolloutRunner:
         parts = []
         for rows in self._batches(len(branches.visit)):
             batch = Branches._make(None if column is None else column[rows] for column in branches)
-            saved, observations, memory = zip(*(visits[index] for index in batch.visit), strict=True)
+            saved, observations, memory, *_ = zip(*(visits[index] for index in batch.visit), strict=True)
             self.simulator.restore(saved, batch.seed)
 
             def override(decision: Decision, random_actions: np.ndarray, batch: Branches = batch) -> None:

@@ -12,6 +12,7 @@ from gymnasium.utils.env_checker import data_equivalence
 
 from handrail.core.errors import HandrailError
 from handrail.core.signals import Count, Signal, SignalSource
+from handrail.evaluation.environments import action_names
 from handrail.evaluation.snapshots import can_be_copied, copy_env, reseed
 
 Step = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]
@@ -70,6 +71,7 @@ class EnvironmentSimulator(Simulator):
             environment.action_space,
         )
         self._collision, self.is_stochastic = Signal("collision", collision), False
+        self.action_names = action_names(environment) or None
         self._copies = can_be_copied(environment)
         self.method = "a copy that was tested to be faithful" if self._copies else "replaying its seed and actions"
 

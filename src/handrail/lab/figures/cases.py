@@ -77,6 +77,7 @@ def case_section(result: StudyResult, name: str, cards: list[Card]) -> Section:
         not_checked=_behaviours_not_checked(trials),
         figures=[figure] if figure else [],
         media=_media(shown) if shown else [],
+        numbers={title: summary[measure].estimate for measure, title in _PLAYED.items()},
         tables=[_play_table(result, name), *([_pairs_table(pairs)] if pairs else [])],
     )
 

@@ -77,4 +77,4 @@ def _scatter(panels: Panels, title: str, points: pl.DataFrame, names: list[str])
         .encode(colour, tooltip=["series:N", "goals:Q", "collisions:Q"])
         for kind, size, opacity in (("mean", 130, 0.95), ("seed", 26, 0.6))
     ]
-    panels.charts.append(alt.layer(*dots, line, title=alt.Title(title, limit=300)))
+    panels.charts.append(alt.layer(*dots, line, title=title))

@@ -14,16 +14,18 @@ from handrail.ui.report.figure import slug
 
 
 def study_report(result: StudyResult) -> Report:
-    study, (verdict, *facts) = result.study, result.verdict
+    study, answer = result.study, result.answer
+    verdict, *facts = *([answer.words] if answer else []), *result.verdict
     by_variant = {variant: _variant_cards(variant, audits) for variant, audits in result.audits.items()}
     cards = _gravest_first(card for cards in by_variant.values() for card in cards)
     alarms = [card.finding.severity for card in cards if card.finding.severity != "info"]
     trials = [audit for audits in result.audits.values() for audit in audits]
     needed = "unlearning" if result.off_policy_trials else "regression"
     was_checked = any(needed in audit.assessment.checked for audit in trials)
+    standing = alarms[0] if alarms else "clear" if was_checked and not result.unwarned else "unchecked"
     section = Section(
         name=study.name,
-        standing=alarms[0] if alarms else "clear" if was_checked else "unchecked",
+        standing=answer.standing if answer else standing,
         verdict=verdict,
         facts=[*facts, f"Means over {study.seeds} seeds a variant, with 95% intervals in brackets."],
         cards=[] if study.play else cards,
@@ -38,7 +40,7 @@ def study_report(result: StudyResult) -> Report:
     }
     ranked = map(result.by_collisions, result.variants_by_world.values()) if study.play else ()
     cases = [case_section(result, name, by_variant[name]) for names in ranked for name in names]
-    return Report(study.title, study.question, [section, *cases], settings, contents_before=1)
+    return Report(study.title, study.question, [section, *cases], settings, lists_last=True)
 
 
 def _variant_cards(variant: str, audits: Sequence[RunAudit]) -> list[Card]:

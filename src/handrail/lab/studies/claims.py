@@ -33,6 +33,7 @@ class Claim(Settings):
     statistic: Literal["mean", "deviation"] = Field("mean", description="Over seeds: or the standard deviation.")
     above: float | None = None
     below: float | None = None
+    decides: bool = Field(False, description="The answer to the study's own question is yes if all such claims hold.")
     answers: str | None = Field(None, description="A question that this claim decides, and those after it bear on.")
 
     @model_validator(mode="after")

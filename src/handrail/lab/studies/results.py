@@ -18,6 +18,7 @@ from handrail.diagnostics.result import RunAudit
 from handrail.integrations.highway_env.real import ScenarioProbes
 from handrail.io.runs import read_header, read_record
 from handrail.io.runs.header import package_versions
+from handrail.lab.studies.answer import Answer, from_claims, from_ranking
 from handrail.lab.studies.claims import ANSWERS, Judgement, judge
 from handrail.lab.studies.correlations import Pair, strongest_pairs
 from handrail.lab.studies.playing import read_play
@@ -25,7 +26,7 @@ from handrail.lab.studies.samples import Sample
 from handrail.lab.studies.study import Study
 from handrail.metrics import Interval, intervals, proportion
 
-_LENGTH_STOPS = 5
+_LENGTH_STOPS, _LOW_SHARE, _NAMED = 5, 0.5, 4
 
 
 @dataclass(frozen=True)
@@ -126,6 +127,29 @@ class StudyResult:
         }
 
     @property
+    def answer(self) -> Answer | None:
+        """To the study's own question, where its file says how to find one."""
+        if deciding := [each for each in self.judgements if each.claim.decides]:
+            return from_claims(deciding, are_deciding=True)
+        measure = self.study.answered_by or ""
+        if by_variant := {name: each[measure] for name, each in self.summary.items() if measure in each}:
+            return from_ranking(self.study.measures(next(iter(by_variant)))[measure].meaning, by_variant)
+        return from_claims(self.judgements, are_deciding=False)
+
+    @property
+    def unwarned(self) -> str:
+        """An agent that never rated a danger highly has nothing to unlearn, and must not pass for one that knows it."""
+        shares = [
+            f"{variant}, seed {audit.run.seed} ({share:.0%})"
+            for variant, audits in self.audits.items()
+            for audit, share in zip(audits, self.per_trial[variant].get("share_of_truth", ()), strict=False)
+            if share < _LOW_SHARE and not audit.alarms
+        ]
+        more = [f"{len(shares) - _NAMED} more"] if len(shares) > _NAMED else []
+        named = "; ".join([*shares[:_NAMED], *more])
+        return named and f"Without a warning, these end with under {_LOW_SHARE:.0%} of the true criticality: {named}."
+
+    @property
     def answers(self) -> list[str]:
         return [
             f"{claim.answers} {ANSWERS[outcome]}. “{claim.text}” is {outcome}, at {interval}."
@@ -167,7 +191,7 @@ class StudyResult:
             headline += f" Claims: {', '.join(counts)}."
         if self.failures:
             headline += f" {len(self.failures)} more failed to train."
-        return [headline, *(self.answers or map(self._describe, self.audits))]
+        return [headline, *filter(None, [self.unwarned]), *(self.answers or map(self._describe, self.audits))]
 
     def _describe(self, variant: str) -> str:
         summary = self.summary[variant]
@@ -187,6 +211,7 @@ class StudyResult:
         return {
             "study": self.study.name,
             "versions": package_versions("jax"),
+            "answer": self.answer and self.answer.words,
             "verdict": self.verdict,
             "claims": [
                 {"claim": claim.text, "test": claim.test, **interval._asdict(), "outcome": outcome}

@@ -25,12 +25,13 @@ from handrail.lab.worlds.highway.settings import HighwaySettings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
-_AS_WRITTEN = ("question", "seeds", "claims", "play", "what_if", "disturb", "published")
+_AS_WRITTEN = ("question", "answered_by", "seeds", "claims", "play", "what_if", "disturb", "published")
 
 
 class StudyFile(Settings):
     title: str = ""
     question: str = ""
+    answered_by: str | None = Field(None, description="For a question that no claim decides: a measure to rank by.")
     seeds: int = Field(5, ge=1, description="Trials for each variant, with seeds 0, 1, 2 and so on.")
     run: dict[str, Any] = Field({}, description="Settings that the variants share.")
     worlds: dict[str, dict[str, Any]] = Field({}, description="Settings that the variants in one world share.")
@@ -81,6 +82,7 @@ class Study:
     disturb: Disturb | None = None
     scenarios: tuple[Scenario, ...] = ()
     detectors: Sequence[Detector] = DETECTORS
+    answered_by: str | None = None
 
     @property
     def post_training(self) -> list[PostTraining]:
@@ -99,6 +101,8 @@ class Study:
         measures = {name: self.measures(name) for name in self.variants}
         for claim in self.claims:
             check_names("a claim", chain(*claim.subjects), [claim.measure], measures)
+        if self.answered_by and not any(self.answered_by in each for each in measures.values()):
+            check_names("answered_by", ["*"], [self.answered_by], measures)
         for name, figures in self.published.items():
             check_names("published", [name], figures, measures)
 
@@ -106,11 +110,10 @@ class Study:
         """The variants that match, and the claims that they can be set against."""
         check_names("--only", patterns, [], dict.fromkeys(self.variants, ()))
         kept = matching(patterns, self.variants)
-        return replace(
-            self,
-            variants={name: self.variants[name] for name in kept},
-            claims=tuple(claim for claim in self.claims if all(matching(each, kept) for each in claim.subjects)),
-        )
+        claims = [claim for claim in self.claims if all(matching(each, kept) for each in claim.subjects)]
+        if any(claim.decides and claim not in claims for claim in self.claims):  # The rest are only half an answer.
+            claims = [claim.model_copy(update={"decides": False}) for claim in claims]
+        return replace(self, variants={name: self.variants[name] for name in kept}, claims=tuple(claims))
 
     def trials(self, out: Path) -> list[Trial]:
         return [

@@ -9,12 +9,22 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
+_BEHIND_A_PROXY = "Behind a proxy, give its address with --public-url."
+
 
 class Gate:
-    def __init__(self, app: ASGIApp, token: str, host: str) -> None:
+    """`public_url` is where a proxy shows this server. Its name and its origin are then allowed too."""
+
+    def __init__(self, app: ASGIApp, token: str, host: str, public_url: str | None = None) -> None:
         self._app, self._token = app, token
         self._is_local = is_loopback(host)
         self._names = {"localhost", host.lower(), *([] if self._is_local else [socket.gethostname().lower()])}
+        self._origins = set()
+        if public_url:
+            parts = urlsplit(public_url.lower())
+            self._names.add(parts.hostname or "")
+            self._origins.add(f"{parts.scheme}://{parts.netloc}".removesuffix(_USUAL_PORTS[parts.scheme]))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         reason = self._why_refused(HTTPConnection(scope))
@@ -23,12 +33,12 @@ class Gate:
     def _why_refused(self, request: HTTPConnection) -> str | None:
         host = request.headers.get("host", "")
         if not self._is_our_name(host):
-            return "This server does not answer to that name."
-        if request.headers.get("origin", f"http://{host}") != f"http://{host}":
-            return "Requests from other pages are refused."
-        given = request.headers.get("authorization", "").removeprefix("Bearer ") or request.query_params.get(
-            "token", ""
-        )
+            return f"This server does not answer to that name. {_BEHIND_A_PROXY}"
+        if request.headers.get("origin", f"http://{host}") not in (f"http://{host}", *self._origins):
+            return f"Requests from other pages are refused. {_BEHIND_A_PROXY}"
+        # The page has a header of its own, because a proxy may use Authorization for itself.
+        bearer = request.headers.get("authorization", "").partition("Bearer ")[2]
+        given = request.headers.get("x-handrail-token") or request.query_params.get("token") or bearer
         if not secrets.compare_digest(given.encode(), self._token.encode()):
             return "This needs the token: open the address that handrail dashboard printed."
         return None

@@ -12,6 +12,7 @@ from handrail.diagnostics.facts import has_gc_ratio
 from handrail.diagnostics.result import RunAudit
 from handrail.io.runs import Run
 from handrail.metrics.behaviour import gc_ratio
+from handrail.ui.report.audit_figures import KEEP_CAPTION, checkpoint_to_keep, evaluation_curve
 from handrail.ui.report.figure import Figure, Panels
 
 _FEWEST_BINS, _MOST_BINS, _EPISODES_IN_A_BIN, _OTHER_TAGS = 10, 120, 20, 4
@@ -20,16 +21,19 @@ TITLES = {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_
 
 def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, int]) -> Figure | None:
     """Over a range of steps. A narrower range shows finer detail."""
-    run, panels, in_range = audit.run, Panels(), pl.col("step").is_between(*steps)
+    run, panels, in_range = (
+        audit.run,
+        Panels([each for each in checkpoint_to_keep(audit) if steps[0] <= each[1] <= steps[1]]),
+        pl.col("step").is_between(*steps),
+    )
     runs = {"": run}
     for effect in effects:  # The first control run, which has had the fewest changes.
-        if (
-            effect.control_run is not None
-        ):  # Before the fork the two are one, and bins that fall differently would part them.
-            since_fork = effect.control_run.filter(pl.col("step") > effect.answer.step)
+        if effect.control_run is not None:
+            # Before the fork the two are one, and bins that fall differently would part them.
+            since_fork = effect.control_run.filter(pl.col("step") > effect.step)
             runs = {effect.control_run_name: replace(run, episodes=since_fork), "this run": run}
             break
-    marks = [effect.answer.step for effect in effects if steps[0] <= effect.answer.step <= steps[1]]
+    marks = [effect.step for effect in effects if steps[0] <= effect.step <= steps[1]]
     # Parallel worlds time out in waves, and a narrower bin would hold only the successes or only the timeouts.
     in_a_bin = max(_EPISODES_IN_A_BIN, audit.evidence.history.fair_sample * 2 // 3) if run.is_episodic("reward") else 1
     bins = int(np.clip(len(run.curve("reward").filter(in_range)) // in_a_bin, _FEWEST_BINS, _MOST_BINS))
@@ -49,6 +53,7 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
             unit = "An episode" if run.is_episodic(signal) else run.logged[signal].tag
             unit += ", a total for each window" if run.is_total(signal) else ""
             draw(title, series, unit, alt.Scale(zero=signal != "reward"))
+    draw("Evaluations", {"": evaluation_curve(run).filter(in_range)}, "Reward", alt.Scale(zero=False))
     for measure, unit in (("criticality", "Q variance"), ("decisiveness", "1 - entropy / its maximum")):
         if measure in audit.timeline:
             rows = audit.timeline.select("step", mean=measure).filter(in_range)
@@ -60,7 +65,9 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
         return None
     caption = f"Means over {width:,} steps, exploration included."
     if marks:
-        caption += " Dashed lines mark interventions."
+        caption += " Dashed vertical lines mark interventions."
+    if audit.recommendation:
+        caption += f" {KEEP_CAPTION}"
     return Figure("course", "Training curves", caption, panels.table, panels.charts, 3, 0.58, 230)
 
 

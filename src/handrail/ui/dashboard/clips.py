@@ -1,7 +1,5 @@
-"""Clips of the agents being looked at, rendered in a process of their own so that the page never waits."""
+"""Clips of the agents being looked at."""
 
-import multiprocessing
-import os
 import sys
 import tempfile
 import threading
@@ -12,9 +10,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from handrail.core.errors import HandrailError, first_line
-from handrail.core.process import serve_parent
+from handrail.io.policies.loading import Loader
 from handrail.io.runs import Run
 from handrail.io.runs.live import latest_policy_path
+from handrail.ui.dashboard.playing import Place, start_player, stop_player
 
 _REST_SECONDS, _KEPT_CLIP_SETS = 5, 20
 
@@ -29,8 +28,8 @@ class ClipSet:
 
 
 class ClipRenderer:
-    def __init__(self, env: str | None) -> None:
-        self._env, self._lock = env, threading.Lock()
+    def __init__(self, env: str | None, loader: Loader) -> None:
+        self._env, self._loader, self._lock = env, loader, threading.Lock()
         self._clip_sets: dict[str, ClipSet] = {}
         self._rendered: dict[str, tuple[Path, float]] = {}
         self._pool: ProcessPoolExecutor | None = None
@@ -42,7 +41,7 @@ class ClipRenderer:
     def wanted(self, run: Run, is_live: bool) -> ClipSet:
         """What there is now. If the agent has moved on since, rendering begins."""
         try:
-            target, policy = self._target(run), _policy_of(run, is_live)
+            place, policy = Place.of(run, self._env), _policy_of(run, is_live)
             version = policy, policy.stat().st_mtime
         except (HandrailError, OSError) as error:
             return ClipSet(first_line(error))
@@ -50,24 +49,13 @@ class ClipRenderer:
             rest = _REST_SECONDS * (run.name in self._clip_sets)
             if self._rendered.get(run.name) != version and time.monotonic() > self._free_at + rest:
                 self._rendered[run.name], self._free_at = version, float("inf")
-                context = multiprocessing.get_context("spawn")
-                self._pool = self._pool or ProcessPoolExecutor(1, context, _start_worker)
-                job = self._pool.submit(_render, policy, target, self.latest(run.name).version + 1)
+                self._pool = self._pool or start_player()
+                job = self._pool.submit(_render, policy, place, self._loader, self.latest(run.name).version + 1)
                 job.add_done_callback(lambda done: self._keep(run.name, done))
         return self.latest(run.name)
 
     def close(self) -> None:
-        for process in multiprocessing.active_children():
-            if process.pid in getattr(self._pool, "_processes", ()):
-                process.kill()
-
-    def _target(self, run: Run) -> str | dict[str, object]:
-        if run.source == "handrail" and isinstance(world := run.config.get("world"), dict):
-            return world
-        # An id with a colon would import a module, and a record must not make us run code.
-        if target := self._env or (run.task.environment if ":" not in (run.task.environment or "") else None):
-            return target
-        raise HandrailError("To see this agent act, start handrail dashboard with --env and its environment.")
+        stop_player(self._pool)
 
     def _keep(self, name: str, job: Future[ClipSet]) -> None:
         try:
@@ -89,20 +77,14 @@ def _policy_of(run: Run, is_live: bool) -> Path:
     return run.checkpoints[-1].path
 
 
-def _start_worker() -> None:
-    serve_parent()
-    if hasattr(os, "nice"):
-        os.nice(5)  # Training comes first.
-
-
-def _render(path: Path, target: str | dict[str, object], version: int) -> ClipSet:
+def _render(path: Path, place: Place, loader: Loader, version: int) -> ClipSet:
     from handrail.evaluation.environments import make_evaluation_env, make_world
-    from handrail.io.policies import load_policy
     from handrail.ui.video.cameras import Camera, WorldCamera
     from handrail.ui.video.highlights import render_highlights
 
     with redirect_stdout(sys.stderr), tempfile.TemporaryDirectory() as folder:
-        policy, is_ours = load_policy(path), isinstance(target, dict)
+        policy, target = loader.load(path), place.chosen()
+        is_ours = isinstance(target, dict)
         eval_env = make_world(target, 1) if isinstance(target, dict) else make_evaluation_env(target, 1, renders=True)
         with closing(eval_env.envs):
             steps, paths = render_highlights(

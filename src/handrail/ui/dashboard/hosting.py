@@ -1,12 +1,13 @@
 """Serve a page to its owner alone."""
 
 import os
+import re
 import secrets
 import socket
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 import uvicorn
@@ -28,10 +29,16 @@ MAX_REQUEST_BYTES = 20_000
 PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"}
 _POLICY = (  # Vega compiles its expressions, which takes eval.
     "default-src 'none'; script-src 'nonce-{}' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data:; "
-    "media-src blob:; connect-src 'self'; frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
+    "media-src blob:; connect-src 'self'; base-uri 'none'; form-action 'none'"
 )
 
 _Body = TypeVar("_Body", bound=BaseModel)
+
+
+class Where(NamedTuple):
+    host: str = "127.0.0.1"
+    port: int | None = None
+    public_url: str | None = None
 
 
 def application_of(routes: Sequence[Route]) -> Starlette:
@@ -41,11 +48,14 @@ def application_of(routes: Sequence[Route]) -> Starlette:
     return Starlette(routes=routes, exception_handlers={HandrailError: refuse, OSError: refuse})
 
 
-def page_from(name: str, /, **values: Any) -> Response:
+def page_from(name: str, /, may_be_framed: bool = False, **values: Any) -> Response:
+    """Only a page that has the token can frame it."""
     nonce = secrets.token_urlsafe()
     html = template(name, __package__).render(nonce=nonce, **values)
     return HTMLResponse(
-        html.encode(errors="replace"), headers=PRIVATE | {"Content-Security-Policy": _POLICY.format(nonce)}
+        html.encode(errors="replace"),
+        headers=PRIVATE
+        | {"Content-Security-Policy": _POLICY.format(nonce) + ("" if may_be_framed else "; frame-ancestors 'none'")},
     )
 
 
@@ -64,13 +74,16 @@ async def body_of(request: Request, kind: type[_Body]) -> _Body:
 
 
 @contextmanager
-def hosted(application: Starlette, host: str, port: int | None) -> Iterator[str]:
+def hosted(application: Starlette, where: Where) -> Iterator[str]:
     """Serves from another thread. Yields the address to open, with its token."""
+    host, port, public_url = where
     token = os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(24)
     if len(token) < SHORTEST_TOKEN or not (token.isascii() and token.isprintable()):
         raise HandrailError(f"{TOKEN_VARIABLE} must be at least {SHORTEST_TOKEN} plain characters")
     with _listen(host, port) as listener:
-        gate = Gate(application, token, host)
+        port = listener.getsockname()[1]
+        public_url = public_url and _checked_url(public_url.replace("{port}", str(port)))
+        gate = Gate(application, token, host, public_url)
         options: dict[str, Any] = {
             "lifespan": "off",
             "ws": "none",
@@ -80,13 +93,21 @@ def hosted(application: Starlette, host: str, port: int | None) -> Iterator[str]
         server = uvicorn.Server(uvicorn.Config(gate, log_level="error", **options))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         name = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        address = f"http://{name}:{listener.getsockname()[1]}/?token={quote(token, safe='')}"
+        address = f"{public_url or f'http://{name}:{port}'}/?token={quote(token, safe='')}"
         thread.start()
         try:
             yield address
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _checked_url(url: str) -> str:
+    if not re.fullmatch(r"(?i)https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
+        raise HandrailError(
+            f"--public-url takes an address such as https://hub.example.org/user/me/proxy/8470, not {url!r}"
+        )
+    return url.rstrip("/")
 
 
 def _listen(host: str, port: int | None) -> socket.socket:

@@ -1,7 +1,7 @@
 """The dashboard's routes for runs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -16,9 +16,13 @@ from starlette.routing import Route
 from handrail.control.supervision.alerts import Alerts
 from handrail.control.supervision.sending import send
 from handrail.core.errors import HandrailError
+from handrail.io.policies.loading import Loader
+from handrail.ui.dashboard import evaluations
 from handrail.ui.dashboard.board import Board, Slot
 from handrail.ui.dashboard.clips import ClipRenderer
-from handrail.ui.dashboard.hosting import PRIVATE, application_of, body_of, hosted, json_of, page_from
+from handrail.ui.dashboard.comparing import comparison_view
+from handrail.ui.dashboard.evaluations import Evaluator
+from handrail.ui.dashboard.hosting import PRIVATE, Where, application_of, body_of, hosted, json_of, page_from
 from handrail.ui.dashboard.views import overview, run_view
 from handrail.ui.report.document import vega_bundle
 
@@ -31,7 +35,7 @@ class _Commands(BaseModel):
     why: str = ""
 
 
-def application(board: Board, clip_renderer: ClipRenderer) -> Starlette:
+def application(board: Board, clip_renderer: ClipRenderer, evaluator: Evaluator, may_be_framed: bool) -> Starlette:
     """No route takes a path: a run is known only by the name under which the board found it."""
 
     def slot_of(name: str) -> Slot:
@@ -41,16 +45,39 @@ def application(board: Board, clip_renderer: ClipRenderer) -> Starlette:
         return slot
 
     def page(request: Request) -> Response:
-        return page_from("dashboard.html", folder=board.root.resolve().name)
+        return page_from("dashboard.html", may_be_framed, folder=board.root.resolve().name)
 
     def charting(request: Request) -> Response:
         return Response(vega_bundle(), media_type="text/javascript", headers=PRIVATE)
 
     def view(request: Request) -> Response:
-        if (name := request.query_params.get("run")) is None:
+        asked, steps = (
+            request.query_params,
+            (_whole_number(request, "from", 0), _whole_number(request, "to", _LAST_STEP)),
+        )
+        if names := list(dict.fromkeys(asked.getlist("compare"))):
+            for name in names:
+                slot_of(name)
+            return json_of(comparison_view(board, names, "groups" in asked, steps))
+        if "run" not in asked:
             return json_of(overview(board))
-        steps = _whole_number(request, "from", 0), _whole_number(request, "to", _LAST_STEP)
-        return json_of(run_view(name, slot_of(name), clip_renderer, steps))
+        return json_of(run_view(asked["run"], slot_of(asked["run"]), clip_renderer, evaluator, steps))
+
+    def failure(request: Request) -> Response:
+        evaluated, number = (
+            evaluator.latest.get(request.query_params.get("run", "")),
+            _whole_number(request, "number", 0),
+        )
+        if not evaluated or number >= len(evaluated.clips) or evaluated.number != _whole_number(request, "take", 0):
+            raise HTTPException(404, "There is no such clip.")
+        return Response(evaluated.clips[number][1], media_type="video/mp4", headers=PRIVATE)
+
+    async def evaluate(request: Request) -> Response:
+        asked = await body_of(request, evaluations.Request)
+        if not (reading := slot_of(asked.run).readings.get(asked.run)):
+            raise HandrailError("the run has not been read")
+        await run_in_threadpool(evaluator.start, reading.audit.run, asked)
+        return json_of({"message": "Evaluating. The result will appear under the form."})
 
     def clip(request: Request) -> Response:
         clip_set, number = (
@@ -69,21 +96,29 @@ def application(board: Board, clip_renderer: ClipRenderer) -> Starlette:
         answer = await run_in_threadpool(send, *arguments)
         return json_of({"message": str(answer or "The run is busy. The request stands: watch the journal.")})
 
-    routes = [
-        Route(path, handler)
-        for path, handler in {"/": page, "/vega.js": charting, "/view": view, "/clip": clip}.items()
-    ]
-    routes.append(Route("/interventions", intervene, methods=["POST"]))
-    return application_of(routes)
+    reads = {"/": page, "/vega.js": charting, "/view": view, "/clip": clip, "/failure": failure}
+    writes = {"/interventions": intervene, "/evaluations": evaluate}
+    routes = [Route(path, handler) for path, handler in reads.items()]
+    return application_of([*routes, *(Route(path, handler, methods=["POST"]) for path, handler in writes.items())])
 
 
 @contextmanager
-def serving(root: Path, host: str, port: int | None, env: str | None, alerts: Alerts | None) -> Iterator[str]:
+def serving(
+    root: Path,
+    where: Where,
+    env: str | None = None,
+    alerts: Alerts | None = None,
+    columns: Mapping[str, str] | None = None,
+    trust_pickle: bool = False,
+    may_be_framed: bool = False,
+) -> Iterator[str]:
     """Yields the address to open."""
+    loader = Loader(trust_pickle=trust_pickle)
     with (
-        closing(Board(root, alerts)) as board,
-        closing(ClipRenderer(env)) as clip_renderer,
-        hosted(application(board, clip_renderer), host, port) as address,
+        closing(Board(root, alerts, columns or {}, loader)) as board,
+        closing(ClipRenderer(env, loader)) as clip_renderer,
+        closing(Evaluator(env, loader)) as evaluator,
+        hosted(application(board, clip_renderer, evaluator, may_be_framed), where) as address,
     ):
         yield address
 

@@ -23,7 +23,7 @@ from handrail.control.guard.takeover import Takeover
 from handrail.core.errors import HandrailError
 from handrail.core.user_code import check_trusted
 from handrail.evaluation.reliability.drawing import drawable, picture_of
-from handrail.ui.dashboard.hosting import application_of, body_of, hosted, json_of, page_from
+from handrail.ui.dashboard.hosting import Where, application_of, body_of, hosted, json_of, page_from
 
 _PICTURE_SIZE = (960, 540)
 
@@ -34,9 +34,7 @@ class _Answer(BaseModel):
 
 
 @contextmanager
-def serving_guard(
-    folder: Path, host: str, port: int | None, env: str | None, patience: float, trust_pickle: bool
-) -> Iterator[str]:
+def serving_guard(folder: Path, where: Where, env: str | None, patience: float, trust_pickle: bool) -> Iterator[str]:
     """Yields the address to open. The agent starts when that is first opened."""
     guard = _without_delay(load_guard(folder, trust_pickle=trust_pickle))
     saved = guard._description
@@ -50,7 +48,7 @@ def serving_guard(
             guard, single, folder if folder.is_dir() else folder.parent, patience, lambda: _picture(single)
         )
         player = threading.Thread(target=takeover.play, args=(secrets.randbelow(2**30),), daemon=True)
-        with hosted(_application(takeover, player, folder.resolve().name, patience), host, port) as address:
+        with hosted(_application(takeover, player, folder.resolve().name, patience), where) as address:
             try:
                 yield address
             finally:

@@ -1,5 +1,6 @@
 """What the page shows: all the runs, or one. Each is HTML from an escaping template, which the page merges in."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,58 +11,82 @@ from handrail.core.errors import HandrailError
 from handrail.core.finding import Finding
 from handrail.io.runs.journal import read_journal
 from handrail.io.runs.live import Controls, read_controls
-from handrail.ui.dashboard.board import BAD_ENDS, Board, Reading, Slot
+from handrail.ui.dashboard.board import BAD_ENDS, Board, Slot
 from handrail.ui.dashboard.chart import TITLES, live_figure
 from handrail.ui.dashboard.clips import ClipRenderer
+from handrail.ui.dashboard.evaluations import Evaluator
+from handrail.ui.dashboard.summaries import Summary
 from handrail.ui.report.document import template
 from handrail.ui.report.figure import Figure
 
 _SHOWN_ENTRIES = 100
 _URGENCY = ("critical", "warning", "waiting", "unreadable", "checking", "unchecked", "clear")
 _NEEDS_A_PERSON = {"paused": "It is paused, and waits for you.", **BAD_ENDS}
+# Advice comes from the audit, and may name a flag that only `handrail audit` has.
+_AUDIT_FLAG = re.compile(r"(?:(?:handrail )?audit )?(--(?:env|probes|max-failure-rate|activation))\b")
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     slot: Slot
-    reading: Reading | None
+    summary: Summary | None
+
+    @property
+    def is_read(self) -> bool:
+        """Otherwise any summary is from last time."""
+        return self.name in self.slot.readings
 
     @property
     def standing(self) -> str:
-        if self.reading is None:
+        if self.summary is None:
             return "unreadable" if self.slot.problem else "checking"
-        is_waiting = self.slot.state in _NEEDS_A_PERSON and not self.reading.audit.alarms
-        return "waiting" if is_waiting else self.reading.audit.standing
+        is_waiting = self.slot.state in _NEEDS_A_PERSON and self.summary.standing not in _URGENCY[:2]
+        return "waiting" if is_waiting else self.summary.standing
+
+    @property
+    def urgency(self) -> int:
+        return _URGENCY.index(self.standing)
 
     @property
     def needs_attention(self) -> bool:
         return self.standing in _URGENCY[:3]
 
     @property
+    def plight(self) -> str:
+        """That it is dead or paused, which no finding may hide."""
+        words, error = _NEEDS_A_PERSON.get(self.slot.state, ""), self.summary and self.summary.error
+        return f"{words.rstrip('.')}: {error.rstrip('.')}." if words and error else words
+
+    @property
     def reason(self) -> str:
-        alarms = self.reading.audit.alarms if self.reading else []
-        kinds = ", ".join(dict.fromkeys(alarm.kind for alarm in alarms))
-        found = f"{kinds.capitalize()}. {alarms[0].message}" if alarms else ""
-        return " ".join(filter(None, [_NEEDS_A_PERSON.get(self.slot.state), found, self.slot.problem]))
+        return " ".join(
+            filter(None, [self.plight, for_dashboard(self.summary.reason) if self.summary else "", self.slot.problem])
+        )
+
+
+def for_dashboard(advice: str) -> str:
+    return _AUDIT_FLAG.sub(r"handrail audit \1", advice)
 
 
 def overview(board: Board) -> dict[str, Any]:
     rows = []
     for slot in board.slots.values():
-        read = [Row(name, slot, reading) for name, reading in slot.readings.items()]
+        read = [Row(name, slot, summary) for name, summary in slot.summaries.items()]
         rows += read or [Row(slot.source.name, slot, None)]
-    rows.sort(key=lambda row: (_URGENCY.index(row.standing), not row.slot.is_live, row.name))
+    rows.sort(key=lambda row: (row.urgency, not row.slot.is_live, row.name))
     urgent = sum(row.needs_attention for row in rows)
     html = template("overview.html", __package__).render(rows=rows, urgent=urgent, problem=board.problem)
     return {"title": (f"({urgent}) " if urgent else "") + board.root.resolve().name, "html": html}
 
 
-def run_view(name: str, slot: Slot, clip_renderer: ClipRenderer, steps: tuple[int, int]) -> dict[str, Any]:
-    row, folder = Row(name, slot, slot.readings.get(name)), slot.source.folder
-    if (reading := row.reading) is None:
-        return {"title": name, "html": template("run.html", __package__).render(row=row)}
-    audit = reading.audit
+def run_view(
+    name: str, slot: Slot, clip_renderer: ClipRenderer, evaluator: Evaluator, steps: tuple[int, int]
+) -> dict[str, Any]:
+    reading, summary = slot.readings.get(name), slot.summaries.get(name)
+    if not (reading and summary):
+        return {"title": name, "html": template("run.html", __package__).render(row=Row(name, slot, None))}
+    row, folder, audit = Row(name, slot, summary), slot.source.folder, reading.audit
     try:  # Afresh, so that a click is answered at once.
         unreachable = why_unreachable(folder)
         journal = read_journal(folder) if slot.source.is_record else []
@@ -71,29 +96,33 @@ def run_view(name: str, slot: Slot, clip_renderer: ClipRenderer, steps: tuple[in
     if steps not in reading.charts:
         figure = live_figure(audit, reading.effects, steps)
         reading.charts.clear()
-        reading.charts[steps] = figure and _as_chart(figure)
+        reading.charts[steps] = figure and as_chart(figure)
 
     def treated_at(finding: Finding) -> int | None:
         """The last time that learning was changed since it began, so that a remedy is given time to work."""
-        changed = [effect.answer.step for effect in reading.effects if effect.answer.step >= (finding.step or 0)]
+        changed = [effect.step for effect in reading.effects if effect.answer.step >= (finding.step or 0)]
         return max(changed, default=None)
 
     html = template("run.html", __package__).render(
         row=row,
+        reading=reading,
+        advised=for_dashboard,
+        why_not_evaluate=evaluator.why_not(audit.run),
+        evaluated=evaluator.latest.get(name),
         controls=controls,
         unreachable=unreachable,
         settings=_settings(controls) if controls else {},
         findings=[
-            (each, controls and _remedy(each, controls, reading.step), treated_at(each)) for each in audit.findings
+            (each, controls and _remedy(each, controls, summary.step), treated_at(each)) for each in audit.findings
         ],
-        columns={signal: title for signal, title in TITLES.items() if signal in {"reward", *reading.means}},
+        columns={signal: title for signal, title in TITLES.items() if signal in {"reward", *summary.means}},
         journal=list(enumerate(journal))[::-1][:_SHOWN_ENTRIES],
         clip_set=clip_renderer.wanted(audit.run, slot.is_live),
     )
     return {"title": name, "html": html, "chart": reading.charts.get(steps)}
 
 
-def _as_chart(figure: Figure) -> dict[str, Any]:
+def as_chart(figure: Figure) -> dict[str, Any]:
     """The rows come apart from the rest, so that the page can swap them without drawing afresh."""
     chart = figure.for_page()
     chart["spec"]["data"] = {"name": "table"}
@@ -109,7 +138,7 @@ def _remedy(finding: Finding, controls: Controls, step: int) -> str:
 def _settings(controls: Controls) -> dict[str, str]:
     """The commands that take a value and suit this run, each with a hint."""
     hints = {
-        hyperparameter: "A value, or x0.5"
+        hyperparameter: "A value, or x0.5 or 50%"
         for hyperparameter in HYPERPARAMETERS
         if hyperparameter in controls.hyperparameters
     }

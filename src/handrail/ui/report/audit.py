@@ -1,19 +1,30 @@
 """Arrange an audit's results as a report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
 
 from handrail.diagnostics.comparison import comparison_table, group_runs, overall
+from handrail.diagnostics.facts import recent_means
 from handrail.diagnostics.result import RunAudit
 from handrail.diagnostics.sweep import rank_groups
-from handrail.ui.report.audit_figures import audit_figures, comparison_figure, finding_figure
+from handrail.ui.report.audit_figures import audit_figures, finding_figure
+from handrail.ui.report.comparison import comparison_figure
 from handrail.ui.report.document import Card, Report, Section, Table
 from handrail.ui.report.figure import slug
+
+_URGENCY = ("critical", "warning", "unchecked", "clear")
+_MOST_DECISIONS = 2
 
 
 def audit_report(audits: Sequence[RunAudit]) -> Report:
     title = f"Audit of {audits[0].run.name}" if len(audits) == 1 else f"Audit of {len(audits)} runs"
-    prefixes = [f"{number}-{slug(audit.run.name)}" for number, audit in enumerate(audits, 1)]
-    return Report(title, "Can this agent be trusted?", [*_comparison(audits), *map(_run_section, audits, prefixes)])
+    runs = [_run_section(audit, f"{number}-{slug(audit.run.name)}") for number, audit in enumerate(audits, 1)]
+    runs.sort(key=lambda section: _URGENCY.index(section.standing))
+    return Report(
+        title, f"Can {'these agents' if runs[1:] else 'this agent'} be trusted?", [*_comparison(audits), *runs]
+    )
 
 
 def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
@@ -25,14 +36,22 @@ def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
     rankings = rank_groups(groups)
     tables = [*(Table(each.title, *each.table(), each.caption, leads=True) for each in rankings), table]
     decisions = [each.decision for each in rankings]
-    return [Section("All runs", standing, verdict, decisions, [], [], comparison_figure(groups), tables=tables)]
+    if len(decisions) > _MOST_DECISIONS:  # They would push the troubled runs off the first screen.
+        tables = [
+            replace(each, caption=f"{said} {each.caption}") for each, said in zip(tables, decisions, strict=False)
+        ]
+        tables, decisions = [*tables, table], [f"{len(decisions)} rankings of settings follow the list."]
+    figures = list(filter(None, [comparison_figure(groups)]))
+    return [Section("All runs", standing, verdict, decisions, [], [], figures, tables=tables)]
 
 
 def _run_section(audit: RunAudit, prefix: str) -> Section:
     figures, timeline = audit_figures(audit, prefix), audit.timeline
     pictures = [finding_figure(each, f"{prefix}-finding-{number}") for number, each in enumerate(audit.findings, 1)]
     shown_in = [picture or next(iter(figures), None) for picture in pictures]
-    header = [name.replace("_", " ").capitalize() for name in timeline.columns]
+    if keep := audit.recommendation:
+        timeline = timeline.with_columns(advice=pl.when(pl.col("step") == keep.step).then(pl.lit("Keep this one")))
+    header, means = [name.replace("_", " ").capitalize() for name in timeline.columns], recent_means(audit.run)
     return Section(
         name=audit.run.name,
         standing=audit.standing,
@@ -46,4 +65,6 @@ def _run_section(audit: RunAudit, prefix: str) -> Section:
         figures=[*filter(None, pictures), *figures],
         tables=[Table("In numbers", header, timeline.rows(), audit.timeline_caption)] if len(timeline) else [],
         notes=audit.notes,
+        brief=f"{audit.bad_end}. {audit.reason}" if audit.bad_end else audit.reason,
+        numbers={"Steps": audit.run.last_step, "Reward": means.get("reward"), "Collisions": means.get("collisions")},
     )

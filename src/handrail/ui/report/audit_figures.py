@@ -1,6 +1,5 @@
 """The figures of one audited run."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import altair as alt
@@ -8,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from handrail.core.finding import Curve, Finding
-from handrail.diagnostics.comparison import Group
 from handrail.diagnostics.evidence import ProbedValues
+from handrail.diagnostics.history import evaluations_of
 from handrail.diagnostics.result import RunAudit
 from handrail.io.runs import Run
 from handrail.metrics import decisiveness, moving_mean, q_variance
@@ -19,10 +18,11 @@ _CURVE_POINTS = 400
 _MAX_LINES, _OTHER_TAGS = 10, 4
 
 ONSET_CAPTION = "The dashed line marks where it began."
+KEEP_CAPTION = "A solid line marks the checkpoint to keep."
 
 
 def audit_figures(audit: RunAudit, prefix: str) -> list[Figure]:
-    panels, captions = Panels(), []
+    panels, captions = Panels(checkpoint_to_keep(audit)), []
     values = audit.evidence.values
     if values is not None:
         _criticality_panels(panels, audit, values)
@@ -30,10 +30,15 @@ def audit_figures(audit: RunAudit, prefix: str) -> list[Figure]:
     captions += _log_panels(panels, audit.run)
     if not panels.charts:
         return []
+    captions += [KEEP_CAPTION] if audit.recommendation else []
     figures = [Figure(f"{prefix}-course", "Training curves", " ".join(captions), panels.table, panels.charts)]
-    if values is not None and values.are_q_values and values.scores.shape[2] <= _MAX_LINES:
+    if values is not None and values.are_q_values:
         figures.append(_action_values(audit, values, prefix))
     return figures
+
+
+def checkpoint_to_keep(audit: RunAudit) -> list[tuple[str, int]]:
+    return [("Keep", audit.recommendation.step)] if audit.recommendation else []
 
 
 def _criticality_panels(panels: Panels, audit: RunAudit, values: ProbedValues) -> None:
@@ -62,41 +67,24 @@ def _criticality_panels(panels: Panels, audit: RunAudit, values: ProbedValues) -
 def _action_values(audit: RunAudit, values: ProbedValues, prefix: str) -> Figure:
     """The state that was once the most critical, where forgetting would show first."""
     names = audit.run.task.action_names or [f"action {index}" for index in range(values.scores.shape[2])]
-    panels, peaks = Panels(), np.nan_to_num(q_variance(values.scores)).max(axis=0)
+    panels, peaks = Panels(checkpoint_to_keep(audit)), np.nan_to_num(q_variance(values.scores)).max(axis=0)
     for label, members in list(values.probes.groups().items())[:_MAX_LINES]:
         state = int(np.where(members, peaks, -1).argmax())
+        ranked = np.argsort(values.scores[-1, state])
+        shown = {*ranked[: _MAX_LINES // 2], *ranked[-_MAX_LINES // 2 :]}
         series = {
             name: pl.DataFrame({"step": values.steps, "mean": values.scores[:, state, action]})
             for action, name in enumerate(names)
+            if action in shown
         }
         title = label if members.sum() == 1 else f"Probe {state} of {label}"
         panels.lines(title, series, "Q-value", x="step", points=True, scale=alt.Scale(zero=False))
     caption = "Each action's value where criticality peaked highest. Harmful actions should stay well below the rest."
+    if len(names) > _MAX_LINES:
+        caption += f" Of {len(names):,} actions, these end highest and lowest."
+    if (kinds := len(values.probes.groups())) > _MAX_LINES:
+        caption += f" These are the first {_MAX_LINES} of {kinds:,} kinds of probe."
     return Figure(f"{prefix}-action-values", "Action values", caption, panels.table, panels.charts)
-
-
-def comparison_figure(groups: Sequence[Group]) -> list[Figure]:
-    panels = Panels()
-    for signal in ("reward", "collisions"):
-        bands = {group.name: band for group in groups if (band := _group_band(group, signal)) is not None}
-        if 0 < len(bands) <= _MAX_LINES:
-            panels.lines(signal.capitalize(), bands, "Each episode", x="step", scale=alt.Scale(zero=False))
-    caption = (
-        "Means over each group's seeds, with bands from the lowest seed to the highest, as far as all of them ran."
-    )
-    return [Figure("comparison", "Side by side", caption, panels.table, panels.charts)] if panels.charts else []
-
-
-def _group_band(group: Group, signal: str) -> pl.DataFrame | None:
-    curves = [_smoothed(audit.run, signal)[0] for audit in group.audits if len(audit.run.curve(signal))]
-    if not curves:
-        return None
-    first, last = max(curve["step"][0] for curve in curves), min(curve["step"][-1] for curve in curves)
-    steps = np.linspace(min(first, last), last, _CURVE_POINTS // 4)
-    values = np.array([np.interp(steps, curve["step"], curve["mean"]) for curve in curves])
-    return pl.DataFrame(
-        {"step": steps, "mean": values.mean(axis=0), "low": values.min(axis=0), "high": values.max(axis=0)}
-    )
 
 
 def _log_panels(panels: Panels, run: Run) -> list[str]:
@@ -106,7 +94,7 @@ def _log_panels(panels: Panels, run: Run) -> list[str]:
         if not len(run.curve(signal)):
             continue
         is_share = run.is_episodic(signal) and signal != "reward"
-        curve, window = _smoothed(run, signal, is_share)
+        curve, window = smoothed(run, signal, is_share)
         options: Any = (
             {"scale": alt.Scale(domain=[0, 1]), "axis": alt.Axis(format="%")}
             if is_share
@@ -119,17 +107,22 @@ def _log_panels(panels: Panels, run: Run) -> list[str]:
             if run.is_episodic(signal)
             else "Curves named by a tag are as the log has them, and are not single episodes."
         )
-    if len(run.evaluations):
-        means = run.evaluations.group_by("step", maintain_order=True).agg(mean=pl.col("reward").mean())
+    if len(means := evaluation_curve(run)):
         panels.lines("Evaluations", {"": means}, "Reward", x="step", points=True, scale=alt.Scale(zero=False))
     if not captions:
         for tag in run.scalars["tag"].unique(maintain_order=True).head(_OTHER_TAGS):
             rows = run.scalars.filter(tag=tag).select("step", mean="value")
             panels.lines(tag, {"": _thinned(rows)}, "As logged", x="step", scale=alt.Scale(zero=False))
+        if (tags := run.scalars["tag"].n_unique()) > _OTHER_TAGS:
+            return [f"These are the first {_OTHER_TAGS} of its {tags:,} tags."]
     return list(captions.values())
 
 
-def _smoothed(run: Run, signal: str, is_share: bool = False) -> tuple[pl.DataFrame, int]:
+def evaluation_curve(run: Run) -> pl.DataFrame:
+    return _thinned(evaluations_of(run).select("step", mean="value"))
+
+
+def smoothed(run: Run, signal: str, is_share: bool = False) -> tuple[pl.DataFrame, int]:
     curve = run.curve(signal)
     window = int(np.clip(len(curve) // 20, 1, 200)) if run.is_episodic(signal) else 1
     means = moving_mean((curve["value"] > 0 if is_share else curve["value"]).to_numpy(), window)

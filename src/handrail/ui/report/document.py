@@ -2,10 +2,12 @@
 
 import base64
 import html
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from importlib.util import find_spec
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -20,8 +22,10 @@ from handrail.core.text import short_number
 from handrail.io.runs.files import write_atomically
 from handrail.io.runs.journal import in_words
 from handrail.ui.report.figure import VEGA_LITE_VERSION, Figure, converter
+from handrail.ui.report.series import assign_styles
 
 _SIGNATURE = b'<meta name="generator" content="Handrail">'
+_TABLE_WIDTHS, _CHARACTER_PIXELS, _CELL_PADDING, _LONGEST_WORD = (280, 340, 480, 640, 800, 960, 9999), 7.5, 18, 20
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,9 @@ class Table:
     rows: Sequence[Sequence[Any]]
     caption: str = ""
     leads: bool = False
-    """It comes before the figures."""
+    """It comes before the figures. Any other is detail, and starts folded."""
+    words: int = 1
+    """How many of its first columns are words, and so start at the left."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +85,10 @@ class Section:
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     media: Sequence[Media] = ()
+    brief: str = ""
+    """Its reason in the list of sections, where the verdict is too long for that."""
+    numbers: Mapping[str, float | None] = field(default_factory=dict)
+    """What the list of sections shows of it, by column."""
 
 
 @dataclass(frozen=True)
@@ -87,12 +97,18 @@ class Report:
     subtitle: str
     sections: Sequence[Section]
     settings: dict[str, str] = field(default_factory=dict)
-    contents_before: int = 0
-    """The section that the list of sections precedes."""
+    lists_last: bool = False
+    """Of several sections, the first sums up the rest. Their list comes straight after its verdict, or at its end."""
 
-    @property
+    @cached_property
     def figures(self) -> list[Figure]:
-        return [figure for section in self.sections for figure in section.figures]
+        """Each names what it is of, and a series looks the same in all of them."""
+        styles = assign_styles([figure.series for section in self.sections for figure in section.figures])
+        return [
+            replace(figure, subject=section.name if number else self.title, styles=styles)
+            for number, section in enumerate(self.sections)
+            for figure in section.figures
+        ]
 
     def html(self) -> str:
         vega, charts = vega_bundle(), [figure.for_page() for figure in self.figures]
@@ -133,10 +149,32 @@ def template(name: str, package: str = "handrail.ui.report") -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["number"] = lambda value: short_number(value) if isinstance(value, int | float) else value
+    pages.filters["number"] = in_digits
+    pages.globals |= {"layout_of": _layout_of, "TABLE_WIDTHS": _TABLE_WIDTHS}
     pages.globals["source"] = lambda name: Markup(loader.get_source(pages, name)[0])  # A file that is no template.
     pages.filters["in_words"] = in_words
     return pages.get_template(name)
+
+
+def in_digits(value: Any) -> Any:
+    """A count, such as a step, keeps every digit."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        return "" if value is None else value
+    number = float(value)
+    return f"{number + 0.0:,.0f}" if number.is_integer() and abs(number) < 1e12 else short_number(number)
+
+
+def _layout_of(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    """The class that stacks each row's cells wherever the table, with its cells wrapped, would still be too wide."""
+    columns = zip(header, *rows, strict=True)
+    longest = (max((len(word) for cell in column for word in _words(cell)), default=0) for column in columns)
+    needed = sum(_CELL_PADDING + _CHARACTER_PIXELS * min(length, _LONGEST_WORD) for length in longest)
+    return f"needs-{next((width for width in _TABLE_WIDTHS if width >= needed), _TABLE_WIDTHS[-1])}"
+
+
+def _words(cell: Any) -> list[str]:
+    text = str(in_digits(cell))
+    return [text] if len(text) > _LONGEST_WORD + 10 else re.findall(r"\[.*?\]|\S+", text)  # An interval stays whole.
 
 
 def check_report_path(path: Path) -> None:

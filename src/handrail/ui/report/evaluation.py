@@ -195,5 +195,5 @@ def _rewards(evidence: Evidence) -> Figure:
             alt.Color("outcome:N", scale=colours, legend=alt.Legend(title=None)),
             tooltip=["outcome:N", "episodes:Q"],
         )
-        panels.charts.append(alt.layer(bars, title=alt.Title(each.name, limit=300)))
+        panels.charts.append(alt.layer(bars, title=each.name))
     return Figure("rewards", "Every episode's reward", "Without stress.", panels.table, panels.charts, aspect=0.5)

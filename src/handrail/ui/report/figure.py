@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,14 @@ import polars as pl
 import polars.selectors as cs
 
 from handrail.core.errors import require_full_install
+from handrail.ui.report.series import PALETTE as PALETTE
+from handrail.ui.report.series import assign_styles, style_panels, wrapped
 
 VEGA_LITE_VERSION = ".".join(alt.SCHEMA_VERSION.split(".")[:2])
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart, then four more.
-PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31", "#555555", "#a1c935"]
 INK, MUTED = "#1c2330", "#5b6575"
+MOST_LINES = 8
+"""In one panel, for it to stay readable."""
 
 _STYLE = {
     "font": "Helvetica, Arial, 'Liberation Sans', sans-serif",
@@ -41,7 +44,8 @@ _STYLE = {
         "labelFontSize": 12,
         "titleColor": MUTED,
         "titleFontWeight": "normal",
-        "labelLimit": 240,
+        "labelLimit": 0,
+        "rowPadding": 4,
     },
     "title": {"anchor": "start", "frame": "group", "fontSize": 13, "color": INK, "subtitleColor": MUTED},
     "concat": {"spacing": 18},
@@ -62,6 +66,14 @@ class Figure:
     """The page wraps panels rather than draw them narrower than this."""
     slider: list[str] | None = None
     """A label for each value of the chart's `stop` parameter."""
+    subject: str = ""
+    """What it is of, for an exported file to say."""
+    styles: Mapping[str, int] | None = None
+    """Each series' number among the colours, where a whole report has agreed on them."""
+
+    @cached_property
+    def series(self) -> list[str]:
+        return list(filter(None, self.table["series"].unique(maintain_order=True))) if "series" in self.table else []
 
     def spec(self) -> dict[str, Any]:
         """Vega-Lite, at the size for export. The page resizes the panels to fit."""
@@ -72,11 +84,12 @@ class Figure:
         spec = chart.to_dict(validate=False)
         parse = dict.fromkeys(self.table.select(cs.numeric()).columns, "number")
         spec["data"] = {"values": self.rounded().write_csv(), "format": {"type": "csv", "parse": parse}}
-        if len({json.dumps(scale) for panel in spec["concat"] if (scale := _colour_scale(panel))}) > 1:
-            spec["resolve"] = {"scale": {"color": "independent"}}
+        style_panels(spec, self.styles or assign_styles([self.series]), width)
+        spec["title"] = {"text": self.title, "subtitle": wrapped(self.subject, 110), "fontSize": 15, "offset": 12}
         if self.slider:
             spec["params"] = [{"name": "stop", "value": len(self.slider) - 1}]
-            spec["title"] = {"text": {"expr": f"{json.dumps(self.slider)}[stop]"}, "fontSize": 15}
+            spec["title"]["text"] = {"expr": f"{json.dumps(self.slider)}[stop]"}
+            spec["title"]["subtitle"] = wrapped(f"{self.title}. {self.subject}".strip(), 110)
         return {**spec, "config": _STYLE, "background": "white"}
 
     def chart(self) -> Any:
@@ -114,18 +127,15 @@ def converter() -> Any:
     return import_module("vl_convert")
 
 
-def _colour_scale(panel: dict[str, Any]) -> Any:
-    return panel.get("layer", [panel])[0].get("encoding", {}).get("color", {}).get("scale")
-
-
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")[:60]
 
 
 class Panels:
-    """Collects a figure's panels and their rows together."""
+    """Collects a figure's panels and their rows together. `flags` are labelled steps, ruled in every panel of lines."""
 
-    def __init__(self) -> None:
+    def __init__(self, flags: Sequence[tuple[str, int]] = ()) -> None:
+        self._flags = flags
         self.charts: list[Any] = []
         self._frames: list[pl.DataFrame] = []
 
@@ -168,15 +178,10 @@ class Panels:
         )
         names = list(colours or series)
         if names != [""]:
-            legend = alt.Legend(
-                title=None,
-                columns=4 if max(map(len, names)) < 8 else 3,
-                symbolOpacity=1,
-                symbolType="stroke",
-                symbolStrokeWidth=3,
-            )
+            legend = alt.Legend(title=None, symbolOpacity=1, symbolType="stroke", symbolStrokeWidth=2, symbolSize=500)
             base = base.encode(alt.Color("series:N", scale=alt.Scale(domain=names), legend=legend))
-        tooltip = ["series:N", f"{x}:Q", f"{y}:Q"][names == [""] :]
+        where = alt.Tooltip(f"{x}:Q", format=",.12~r")
+        tooltip: list[Any] = ["series:N", where, f"{y}:Q"][names == [""] :]
         line = base.mark_line(strokeWidth=2, point=points, color="#0072b2", clip=False)
         layers = [line.encode(alt.Y(f"{y}:Q", title=y_title, **y_options), tooltip=tooltip)]
         if "low" in frame:
@@ -187,7 +192,18 @@ class Panels:
         if marks:
             rules = alt.Chart(alt.InlineData([{x: mark} for mark in marks]))
             layers.append(rules.mark_rule(strokeDash=[5, 4], color=INK).encode(x=f"{x}:Q"))
-        self.charts.append(alt.layer(*layers, title=alt.Title(title, limit=300)))
+        for label, step in self._flags:
+            layers += _flag(label, step, x, is_late=2 * step > frame[x].to_numpy().max(initial=0))
+        self.charts.append(alt.layer(*layers, title=title))
+
+
+def _flag(label: str, step: int, x: str, is_late: bool) -> list[alt.Chart]:
+    place = alt.Chart(alt.InlineData([{x: step}])).encode(x=f"{x}:Q")
+    side: dict[str, Any] = {"align": "right", "dx": -4} if is_late else {"align": "left", "dx": 4}
+    return [
+        place.mark_rule(color=MUTED),
+        place.mark_text(text=label, baseline="bottom", y="height", dy=-3, color=INK, fontWeight="bold", **side),
+    ]
 
 
 def _reference_line(label: str, value: float) -> list[alt.Chart]:

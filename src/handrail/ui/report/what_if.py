@@ -1,11 +1,14 @@
 """Arrange what rollouts found as a report."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import altair as alt
 import numpy as np
 import polars as pl
+from gymnasium.spaces import Discrete
 from PIL import Image
 
 from handrail.core.text import counted, short_number
@@ -14,13 +17,21 @@ from handrail.metrics import Interval
 from handrail.ui.report.document import Card, Media, Report, Section, Table
 from handrail.ui.report.figure import MUTED, PALETTE, Figure, Panels
 
-_PICTURES, _PICTURE_SIZE, _MOST_DOTS = 4, (960, 300), 2000
+_PICTURES, _PICTURE_SIZE, _MOST_DOTS, _MOST_FEATURES = 4, (960, 300), 2000, 32
 _KINDS = {"other": "#9aa1ad", "critical": PALETTE[0], "blind spot": PALETTE[1]}
 
 
 def what_if_report(analysis: Analysis, name: str) -> Report:
     figures = [_beliefs(analysis)] if analysis.estimates else []
-    section = replace(what_if_section(analysis, name), figures=figures, media=_pictures(analysis))
+    section = what_if_section(analysis, name)
+    spots = analysis.blind_spots.tolist()
+    rest = (
+        [_states_table(analysis, f"All {len(spots):,} blind spots", spots)]
+        if len(spots) > len(_worst(analysis))
+        else []
+    )
+    tables = [*section.tables[:2], *rest, *section.tables[2:]]
+    section = replace(section, figures=figures, media=_pictures(analysis), tables=tables)
     return Report(f"What if? {name}", "Does this agent know where its choices matter?", [section])
 
 
@@ -40,6 +51,7 @@ def what_if_section(analysis: Analysis, name: str) -> Section:
     if settings.stops_short:
         facts.append("Reward beyond that horizon still matters, so a delay can look like a loss. Try a longer one.")
     is_warned, reason = any(each.severity != "info" for each in findings), analysis.why_unchecked
+    worst = _states_table(analysis, f"The worst {_kind_of_worst(analysis)}", _worst(analysis))
     return Section(
         name=name,
         standing="warning" if is_warned else "unchecked" if reason else "clear",
@@ -48,7 +60,11 @@ def what_if_section(analysis: Analysis, name: str) -> Section:
         cards=[Card(finding, figure="beliefs") for finding in findings],
         not_checked=[f"Blind spots: {reason}."] if reason else [],
         figures=[],
-        tables=[_worst_table(analysis), *(_estimate_tables(analysis) if analysis.estimates else [])],
+        tables=[
+            replace(worst, leads=True),
+            _actions_table(analysis),
+            *(_estimate_tables(analysis) if analysis.estimates else []),
+        ],
     )
 
 
@@ -64,23 +80,54 @@ def _kind_of_worst(analysis: Analysis) -> str:
     return "blind spots" if len(analysis.blind_spots) else "states"
 
 
-def _worst_table(analysis: Analysis) -> Table:
-    rows, names = [], analysis.simulator.action_names
-    for number, index in enumerate(_worst(analysis), 1):
+def _states_table(analysis: Analysis, title: str, states: Sequence[int]) -> Table:
+    monte_carlo, rows = analysis.monte_carlo, []
+    for index in states:
+        seen, actions = analysis.visits[index].observation.ravel(), monte_carlo.actions[index]
+        best, own = (
+            _action(analysis, actions[row]) for row in (monte_carlo.values[index].argmax(), monte_carlo.own[index])
+        )
+        more = f", and {len(seen) - _MOST_FEATURES:,} more" if len(seen) > _MOST_FEATURES else ""
+        observation = ", ".join(short_number(float(each)) for each in seen[:_MOST_FEATURES]) + more
+        criticality = _words(analysis.describe_state(index)["criticality"])
+        rows.append([_place(analysis, index), observation, own, best, criticality])
+    caption = "True criticality is how much less a random action returns than the best."
+    return Table(
+        title, ["State", "Observation", "Its choice", "Best action", "True criticality"], rows, caption, words=4
+    )
+
+
+def _actions_table(analysis: Analysis) -> Table:
+    rows = []
+    for index in _worst(analysis):
         state = analysis.describe_state(index)
         for row, action in enumerate(state["actions"]):
-            chances, name = state["collision_chances"], names[action] if names else np.round(action, 2)
+            name, chances = (
+                _action(analysis, action) + (" (its choice)" if row == state["own"] else ""),
+                state["collision_chances"],
+            )
             rows.append(
                 [
-                    "" if row else f"{number}: {_words(state['criticality'])}",
-                    f"{name} (its choice)" if row == state["own"] else f"{name}",
+                    _place(analysis, index),
+                    name,
                     _words(state["losses"][row]),
                     _words(chances[row]) if chances else "unknown",
                 ]
             )
     caption = "A loss is against the agent's own choice, so a negative one is a gain. Brackets are 95% intervals."
-    header = ["True criticality", "Action", "Loss in return", "Chance of a collision"]
-    return Table(f"The worst {_kind_of_worst(analysis)}", header, rows, caption, leads=True)
+    header = ["State", "Action", "Loss in return", "Chance of a collision"]
+    return Table(f"Every action in the worst {_kind_of_worst(analysis)}", header, rows, caption, words=2)
+
+
+def _place(analysis: Analysis, index: int) -> str:
+    return f"Episode {analysis.visits[index].episode:,}, step {analysis.visits[index].step:,}"
+
+
+def _action(analysis: Analysis, action: Any) -> str:
+    names, space = analysis.simulator.action_names, analysis.simulator.single_action_space
+    if names and isinstance(space, Discrete) and len(names) == space.n:
+        return names[action - space.start]
+    return f"action {np.round(action, 2)}"
 
 
 def _estimate_tables(analysis: Analysis) -> list[Table]:
@@ -113,17 +160,16 @@ def _words(bounded: tuple[float, float, float]) -> str:
 
 
 def _pictures(analysis: Analysis) -> list[Media]:
-    media, names = [], analysis.simulator.action_names
-    for number, index in enumerate(_worst(analysis), 1):
+    media = []
+    for index in _worst(analysis):
         if (pixels := analysis.simulator.picture(analysis.visits[index].saved)) is None:
             return []
         image, file = Image.fromarray(pixels), io.BytesIO()
         image.thumbnail(_PICTURE_SIZE)
         image.save(file, "png")
-        caption = f"{number}. True criticality {short_number(analysis.monte_carlo.criticality[index])}."
-        if names:
-            values = analysis.monte_carlo.values[index]
-            caption += f" Best: {names[values.argmax()]}. Worst: {names[values.argmin()]}."
+        values, actions = analysis.monte_carlo.values[index], analysis.monte_carlo.actions[index]
+        best, worst = (_action(analysis, actions[row]) for row in (values.argmax(), values.argmin()))
+        caption = f"{_place(analysis, index)}. Best: {best}. Worst: {worst}."
         media.append(Media(file.getvalue(), "image/png", caption))
     return media
 
@@ -150,4 +196,6 @@ def _beliefs(analysis: Analysis) -> Figure:
         "Each dot is a state. It is critical if its whole interval lies above the dashed tolerance. "
         "Ratings are on a square-root scale."
     )
+    if len(kinds) > _MOST_DOTS:
+        caption += f" These are {_MOST_DOTS:,} of the {len(kinds):,} states."
     return Figure("beliefs", "The agent's estimate against true criticality", caption, panels.table, panels.charts)

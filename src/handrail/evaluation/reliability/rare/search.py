@@ -9,6 +9,8 @@ import numpy as np
 from handrail.evaluation.features import MAX_FEATURES, encode
 from handrail.evaluation.reliability.episodes import Job
 from handrail.evaluation.reliability.progress import OnProgress
+from handrail.evaluation.reliability.rare import cells
+from handrail.evaluation.reliability.rare.cells import ChainRisk, Sparsity, varying_features
 from handrail.evaluation.reliability.rare.estimate import RareEstimate
 from handrail.evaluation.reliability.rare.importance import Calibration, Importance
 from handrail.evaluation.reliability.rare.scores import Novelty, Risk, Score
@@ -98,33 +100,35 @@ class RareSearch:
         Novelty goes on looking after the first failure, as there may be other kinds. Until then, risk is learned from
         failures that random actions provoke.
         """
-        novelty, size = Novelty.of(self._trees), self._round_steps()
-        risk, provoked, rounds_of_risk, scans = (
-            Risk.untrained(self._trees, novelty, self._rng),
-            None,
-            0,
-            count(int(self._splits)),
-        )
+        novelty, size, scans = Novelty.of(self._trees), self._round_steps(), count(int(self._splits))
+        self._risk, provoked, rounds_of_risk = Risk.untrained(self._trees, novelty, self._rng), None, 0
         for number in range(_MOST_ROUNDS):
-            has_failed = bool((self._trees.ends == FAILED).any())
             if number >= _FEWEST_ROUNDS and rounds_of_risk >= _ROUNDS_OF_RISK:
                 break
-            if has_failed and (number >= _FEWEST_ROUNDS - _ROUNDS_OF_RISK + 1 or number % 2) and number > 1:
-                risk, rounds_of_risk = risk.trained_on(self._trees, self._rng), rounds_of_risk + 1
-                self._play_round(*self._tuned(risk), size, "Learning risk")
+            if self._has_failed and number > 1 and (number % 2 or number > _FEWEST_ROUNDS - _ROUNDS_OF_RISK):
+                self._play_round(*self._by_risk(), size, "Learning risk")
+                rounds_of_risk += 1
                 continue
             score: Score = novelty
-            if not has_failed and number % 3 == 2:
+            if self._uses_cells and number % 4:
+                score = Sparsity.of(self._trees, 1 / self._densities, self._rng)
+            elif not self._has_failed and number % 3 == 2:
                 provoked = provoked or self._provoke(size / 2)
                 if (provoked.ends == FAILED).any():
-                    score = risk.trained_on(Trees.joined([provoked, self._trees]), self._rng)
+                    score = self._risk.trained_on(Trees.joined([provoked, self._trees]), self._rng)
             calibration = self._calibrated(score)
             screens = self._starts_vary and (not self._splits or next(scans) % 3 == 0)
             importance = calibration.with_floor(0.25 / self._length if screens else 1)
             self._play_round(importance, calibration.steps_a_seed(importance), size, "Searching")
-        if not (self._trees.ends == FAILED).any():
-            return Importance(), self._length
-        return self._tuned(risk.trained_on(self._trees, self._rng))
+        return self._by_risk() if self._has_failed else (Importance(), self._length)
+
+    @property
+    def _has_failed(self) -> bool:
+        return bool((self._trees.ends == FAILED).any())
+
+    @property
+    def _uses_cells(self) -> bool:
+        return self._splits and 0 < len(varying_features(self._trees)) <= cells.MOST_FEATURES
 
     def _estimate(self, importance: Importance, steps_a_seed: float) -> None:
         estimate = self.estimate
@@ -142,8 +146,10 @@ class RareSearch:
                     estimate.why_plain = "A few episodes were split so often that they used up the steps"
                     return
 
-    def _tuned(self, risk: Risk) -> tuple[Importance, float]:
-        calibration = self._calibrated(risk)
+    def _by_risk(self) -> tuple[Importance, float]:
+        if not self._uses_cells:
+            self._risk = self._risk.trained_on(self._trees, self._rng)
+        calibration = self._calibrated(ChainRisk.of(self._trees, self._rng) if self._uses_cells else self._risk)
         importance = calibration.best()
         return importance, calibration.steps_a_seed(importance)
 

@@ -1,6 +1,8 @@
 const POLL_MS = 500;
 const ANSWER_MS = 12000;
 const REPEAT_MS = 2000;
+const MOST_COMPARED = 64;
+const ZOOM = ["from", "to"];
 const NONCE = document.currentScript.nonce;
 const TOKEN = new URLSearchParams(location.search).get("token");
 const [view, connection, answer] = ["view", "connection", "answer"].map((id) => document.getElementById(id));
@@ -11,25 +13,34 @@ const MORPH = {
   callbacks: {
     beforeNodeMorphed: (shown) => !shown.hasAttribute?.("data-keep"),
     beforeAttributeUpdated: (name, shown) =>
-      name !== "open" && !(shown.matches("input, option") && ["value", "checked", "selected"].includes(name)),
+      !["open", "hidden"].includes(name) && !(shown.matches("input, option") && ["value", "checked", "selected"].includes(name)),
   },
 };
 
-// The run and the zoom live in the address, so they survive updates, reloads and a restart of the server.
-const route = () => new URLSearchParams(location.hash.slice(1));
+// The page and the zoom live in the address, so they survive updates, reloads and a restart of the server.
+function route() {
+  const asked = new URLSearchParams(location.hash.slice(1));
+  for (const name of ZOOM) {
+    const step = Math.round(Number(asked.get(name)?.replaceAll(",", "") || NaN)); // It may be typed as 1e4.
+    if (step >= 0) asked.set(name, Math.min(step, Number.MAX_SAFE_INTEGER));
+    else asked.delete(name);
+  }
+  return asked;
+}
+const unzoomed = () => [...route()].filter(([name]) => !ZOOM.includes(name));
 const chart = new LiveChart(zoomTo);
-let shown = { run: undefined, zoom: undefined, html: "" };
+let shown = { page: undefined, zoom: undefined, html: "" };
 let charting = null;
 let wake = () => {};
 let answerTimer;
 
 function ask(path, options) {
-  return fetch(path, { ...options, headers: { Authorization: `Bearer ${TOKEN}`, "Content-Type": "application/json" } });
+  return fetch(path, { ...options, headers: { "X-Handrail-Token": TOKEN, "Content-Type": "application/json" } });
 }
 
 function zoomTo(from, to) {
   const range = Object.entries({ from, to }).filter(([, step]) => step !== "");
-  location.hash = new URLSearchParams([["run", route().get("run")], ...range]);
+  location.hash = new URLSearchParams([...unzoomed(), ...range]);
 }
 
 // The charts' library takes seconds to arrive. The list of runs does not wait, and fetches it for the next page.
@@ -45,19 +56,22 @@ function loadCharting() {
 async function refresh() {
   const asked = route();
   const response = await ask(`view?${asked}`);
-  if (response.status === 403) return "The server has restarted with a new token: open the address that it printed.";
-  if (!response.ok) return response.text();
+  if (response.status > 500) throw new TypeError("the proxy could not fetch it");
+  if (!response.ok) {
+    const reason = await response.text();
+    return reason.includes("token") ? "The server has restarted with a new token: open the address that it printed." : reason;
+  }
   const { title, html, chart: figure } = await response.json();
   if (`${asked}` !== `${route()}`) return "";
 
-  const [run, zoom] = [asked.get("run"), `${asked}`];
-  if (run !== shown.run) view.replaceChildren();
-  if (run !== shown.run || html !== shown.html) Idiomorph.morph(view, html, MORPH);
-  if (run !== shown.run && shown.run !== undefined) document.getElementById("heading").focus();
+  const [page, zoom] = [`${unzoomed()}`, `${asked}`];
+  if (page !== shown.page) view.replaceChildren();
+  if (page !== shown.page || html !== shown.html) Idiomorph.morph(view, html, MORPH), arrangeList();
+  if (page !== shown.page && shown.page !== undefined) document.getElementById("heading").focus();
   document.title = `${title} · Handrail`;
   const form = document.getElementById("zoom");
-  if (form && zoom !== shown.zoom) for (const name of ["from", "to"]) form.elements[name].value = asked.get(name) ?? "";
-  shown = { run, zoom: form ? zoom : undefined, html };
+  if (form && zoom !== shown.zoom) for (const name of ZOOM) form.elements[name].value = asked.get(name) ?? "";
+  shown = { page, zoom: form ? zoom : undefined, html };
   showHint();
   for (const holder of view.querySelectorAll("[data-clip]")) updateClip(holder);
   if (form) await loadCharting().then(() => chart.show(document.getElementById("course"), figure, zoom));
@@ -85,7 +99,7 @@ async function updateClip(holder) {
     return;
   }
   video.dataset.shown = clip;
-  const response = await ask(`clip?${clip}`).catch(() => null);
+  const response = await ask(clip).catch(() => null);
   if (!response?.ok) return delete video.dataset.shown;
   URL.revokeObjectURL(video.src);
   Object.assign(video, { src: URL.createObjectURL(await response.blob()), ariaLabel: caption, muted: true });
@@ -101,7 +115,7 @@ function say(message, tone = "") {
 
 let isSending = false;
 let last = { orders: "", at: -Infinity };
-async function intervene(orders, why, mayFork) {
+async function intervene(orders, why, mayFork, usedFields) {
   // A run may answer between the two clicks of a double click, which must not halve a rate twice.
   if (isSending || (orders === last.orders && performance.now() - last.at < REPEAT_MS)) return;
   const step = orders.match(/rollback *(.*?)(, |$)/)?.[1];
@@ -115,7 +129,7 @@ async function intervene(orders, why, mayFork) {
     const response = await ask("interventions", { method: "POST", body });
     if (response.ok) {
       say((await response.json()).message);
-      clearFields("amount", "why");
+      clearFields(...usedFields);
       if (twin) tick.checked = false; // A second control run would have had this change.
       last = { orders, at: performance.now() };
     } else say(await response.text(), "critical");
@@ -126,17 +140,40 @@ async function intervene(orders, why, mayFork) {
   wake();
 }
 
+async function evaluate({ step, episodes, failure }) {
+  const asked = { run: route().get("run"), step: Number(step.value), episodes: Number(episodes.value), failure: failure.value };
+  const response = await ask("evaluations", { method: "POST", body: JSON.stringify(asked) }).catch(() => null);
+  if (response?.ok) say((await response.json()).message);
+  else say(response ? await response.text() : "The server did not answer.", "critical");
+  wake();
+}
+
+function compare() {
+  const boxes = [...view.querySelectorAll("input[name=compare]")];
+  const ticked = boxes.filter((box) => box.checked);
+  const chosen = ticked.length ? ticked : boxes.filter((box) => !box.closest("tr").hidden);
+  if (chosen.length > MOST_COMPARED) return say(`Tick or filter: at most ${MOST_COMPARED} runs can be compared.`, "critical");
+  location.hash = new URLSearchParams(chosen.map((box) => ["compare", box.value]));
+}
+
+// A typed reason goes with any command. A typed value goes with Apply or Resume, and otherwise stays where it is.
 view.addEventListener("click", ({ target, detail }) => {
-  const button = target.closest("button[type=button]");
+  const button = target.closest("button[type=button][value]");
   if (!button || detail > 1 || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
-  const isRemedy = "why" in button.dataset;
-  intervene(button.value, isRemedy ? button.dataset.why : button.form.elements.why.value, isRemedy && button.value !== "pause");
+  const { verb, amount, why } = document.getElementById("controls").elements;
+  const reason = [button.dataset.why, why.value.trim()].filter(Boolean).join(" ");
+  if (button.value === "resume" && amount.value.trim()) {
+    return intervene(`${verb.value} ${amount.value}, resume`, reason, true, ["amount", "why"]);
+  }
+  intervene(button.value, reason, "why" in button.dataset && button.value !== "pause", ["why"]);
 });
 view.addEventListener("submit", (event) => {
   event.preventDefault();
-  const fields = event.target.elements;
-  if (event.target.id === "zoom") return zoomTo(fields.from.value, fields.to.value);
-  intervene(`${fields.verb.value} ${fields.amount.value}`, fields.why.value, true);
+  const { id, elements: fields } = event.target;
+  if (id === "zoom") zoomTo(fields.from.value, fields.to.value);
+  else if (id === "choose") compare();
+  else if (id === "evaluate") evaluate(fields);
+  else intervene(`${fields.verb.value} ${fields.amount.value}`, fields.why.value, true, ["amount", "why"]);
 });
 view.addEventListener("reset", () => zoomTo("", ""));
 view.addEventListener("change", ({ target }) => {

@@ -1,4 +1,4 @@
-const headers = { Authorization: `Bearer ${new URLSearchParams(location.search).get("token")}` };
+const headers = { "X-Handrail-Token": new URLSearchParams(location.search).get("token") };
 const part = (id) => document.getElementById(id);
 const buttons = [...document.querySelectorAll("button")];
 const modes = {
@@ -28,7 +28,7 @@ function show(state) {
 
 async function poll() {
   try {
-    const response = await fetch(`/state?seen=${turn}`, { headers });
+    const response = await fetch(`state?seen=${turn}`, { headers });
     show(await response.json());
     part("connection").textContent = "";
   } catch {
@@ -40,7 +40,7 @@ async function poll() {
 
 for (const button of buttons) {
   const body = () => JSON.stringify({ turn, choice: JSON.parse(button.value) });
-  button.addEventListener("click", () => fetch("/answer", { method: "POST", headers, body: body() }));
+  button.addEventListener("click", () => fetch("answer", { method: "POST", headers, body: body() }));
 }
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;

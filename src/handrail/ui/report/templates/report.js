@@ -1,3 +1,5 @@
+const PAPER_WIDTH = 760;
+
 function withStop(spec, slider) {
   return slider ? { ...spec, params: [{ name: "stop", value: Number(slider.value) }] } : spec;
 }
@@ -32,35 +34,63 @@ function mount(figure, chart) {
   let view = null;
   let drawnWidth = 0;
 
-  async function draw() {
-    if (Math.abs(holder.clientWidth - drawnWidth) < 20) return;
-    drawnWidth = holder.clientWidth;
-    view?.finalize();
+  async function draw(width) {
+    drawnWidth = width;
     // Thousands of heat-map cells follow the slider smoothly only on a canvas.
     const options = { actions: false, renderer: slider ? "canvas" : "svg" };
-    ({ view } = await vegaEmbed(holder, withStop(fitted(chart, drawnWidth), slider), options));
-    figure.dataset.drawn = drawnWidth;
+    view?.finalize();
+    ({ view } = await vegaEmbed(holder, withStop(fitted(chart, width), slider), options));
+    figure.dataset.drawn = width;
   }
 
-  slider?.addEventListener("input", () => {
+  function follow() {
     figure.querySelector("output").textContent = chart.slider[slider.value];
     view?.signal("stop", Number(slider.value)).runAsync();
-  });
+  }
+
+  slider?.addEventListener("input", follow);
+  if (slider) addEventListener("pageshow", () => setTimeout(follow)); // After Back, the browser may have moved it.
   for (const button of figure.querySelectorAll("button")) {
     button.addEventListener("click", () => exportFigure(button.value, figure.id, chart, slider));
   }
-  return draw;
+  return {
+    draw,
+    holder,
+    isStale: () => holder.clientWidth > 0 && Math.abs(holder.clientWidth - drawnWidth) >= 20,
+    isBlank: () => !drawnWidth,
+  };
 }
 
 const charts = JSON.parse(document.getElementById("charts").textContent);
-const drawers = [...document.querySelectorAll("figure")].map((figure, index) => mount(figure, charts[index]));
-let drawing = Promise.resolve();
+const figures = [...document.querySelectorAll("figure")].map((figure, index) => mount(figure, charts[index]));
+let isDrawing = false;
+let isPrinting = false;
 
-// One figure at a time, so that the verdict can be read while the rest are drawn.
-function drawAll() {
-  for (const draw of drawers) {
-    drawing = drawing.then(() => new Promise((resume) => setTimeout(resume))).then(draw).catch(reportError);
+// One at a time, the nearest to the window first, so that the page can be read while the rest are drawn.
+async function drawAll() {
+  if (isDrawing) return;
+  isDrawing = true;
+  const distance = ({ holder }) => Math.abs(holder.getBoundingClientRect().top - innerHeight / 3);
+  for (;;) {
+    await new Promise((resume) => setTimeout(resume));
+    const stale = isPrinting ? [] : figures.filter((figure) => figure.isStale());
+    if (!stale.length) break;
+    const next = stale.reduce((a, b) => (distance(b) < distance(a) ? b : a));
+    await next.draw(next.holder.clientWidth).catch(reportError);
   }
+  isDrawing = false;
 }
+
+// A browser does not wait for timers here, but it does finish promises, and drawing needs nothing else.
+addEventListener("beforeprint", () => {
+  isPrinting = true;
+  if (document.getElementById("printed")) return;
+  for (const figure of figures) if (figure.isBlank()) figure.draw(PAPER_WIDTH).catch(reportError);
+  for (const folded of document.querySelectorAll("details:not([open])")) {
+    folded.open = true;
+    addEventListener("afterprint", () => (folded.open = false), { once: true });
+  }
+});
+addEventListener("afterprint", () => ((isPrinting = false), drawAll()));
 addEventListener("resize", drawAll);
 drawAll();
