@@ -120,7 +120,11 @@ def _guarded(player: Player, seeds: Sequence[int]) -> Iterator[tuple[Episode, li
         is_own = np.array([step.actors[0] == POLICY for step in steps])
         helped, alone = np.flatnonzero(~is_own), np.random.default_rng(seed).permutation(np.flatnonzero(is_own))
         chosen = [*helped, *alone[: 2 * len(helped)]]
-        yield episode, [Correction(seen[at], steps[at].actions[0], is_own[at]) for at in chosen], min(helped.tolist(), default=0)
+        yield (
+            episode,
+            [Correction(seen[at], steps[at].actions[0], is_own[at]) for at in chosen],
+            min(helped.tolist(), default=0),
+        )
 
 
 def _size_of_returns(rewards: Sequence[float], discount: float) -> float:

@@ -84,5 +84,8 @@ class ChainRisk:
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         (distances, places), left = self.cells.near(features), (self.longest - features[:, -1]).clip(1).astype(int)
-        risks, nearness = self.risks[((left - 1) * _HORIZONS // self.longest)[:, None], places], (distances + 1e-9) ** -2
+        risks, nearness = (
+            self.risks[((left - 1) * _HORIZONS // self.longest)[:, None], places],
+            (distances + 1e-9) ** -2,
+        )
         return np.log((risks * nearness).sum(axis=1) / nearness.sum(axis=1) + _LEAST_RISK)
