@@ -1,5 +1,6 @@
 """The tasks that the search is judged on, each with its true failure rate."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -8,10 +9,12 @@ import jax
 import numpy as np
 from jax.flatten_util import ravel_pytree
 from scipy import sparse
+from scipy.optimize import brentq
 
 sys.path.append(str(Path(__file__).parents[1]))
-from common_tasks import lab_agent
+from common_tasks import AGENTS, lab_agent
 from pendulum import WORST_RETURN, pendulum_returns, swing_up
+from results import kept
 from task import Task
 from tuning_tasks import TOYS
 
@@ -22,7 +25,7 @@ from handrail.lab.worlds.catalog import world_settings
 from handrail.lab.worlds.gym_adapters import WorldEnv
 from handrail.lab.worlds.maze.layout import DIRECTIONS
 
-MAZE = {"name": "cliff-maze", "motion_noise": 0.016, "max_steps": 60}
+MAZE = {"name": "cliff-maze", "max_steps": 60}
 HIGHWAY = {"name": "highway-fast", "vehicles_count": 3, "vehicles_density": 0.93}
 
 
@@ -97,18 +100,24 @@ def maze_rate(policy, settings, cell=0.1 / 21):
     return float(failed)
 
 
-def _maze(agent, settings, seed):
-    policy = handrail.load_policy(lab_agent(agent, world="cliff-maze", episodes=2000, seed=seed))
+def _maze(seed):
+    """The agent has never met the noise. Training differs between processors, so the noise is fitted to the agent."""
+    policy = handrail.load_policy(lab_agent(f"maze-{seed}", world="cliff-maze", episodes=2000, seed=seed))
+
+    def excess(noise):
+        return np.log(maze_rate(policy, MAZE | {"motion_noise": noise}) / 1e-4 + 1e-9)
+
+    kept(path := AGENTS / f"maze-{seed}-noise.json", lambda: round(brentq(excess, 0.004, 0.03, xtol=1e-4), 4))
+    settings = MAZE | {"motion_noise": json.loads(path.read_text())}
     return Task(policy, world_factory(settings), None, lambda: maze_rate(policy, settings))
 
 
 def maze() -> Task:
-    """The agent has never met the noise."""
-    return _maze("calm-maze", MAZE, 0)
+    return _maze(0)
 
 
 def other_maze() -> Task:
-    return _maze("other-maze", MAZE | {"motion_noise": 0.0095}, 1)
+    return _maze(1)
 
 
 def collision_counts(policy, settings, episodes):

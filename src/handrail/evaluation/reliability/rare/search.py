@@ -20,7 +20,7 @@ from handrail.evaluation.reliability.workers import Pool
 from handrail.evaluation.snapshots import COPY_TEST_STEPS, can_be_copied
 
 _PILOT, _COMMON_FAILURES, _NOISE_TRIALS, _PRECISE_FAILURES = 64, 4, 8, 100
-_ROUND_SHARE, _FEWEST_ROUNDS, _MOST_ROUNDS, _ROUNDS_OF_RISK = 0.04, 7, 15, 3
+_ROUND_SHARE, _FEWEST_ROUNDS, _ROUNDS_WITH_CELLS, _MOST_ROUNDS, _ROUNDS_OF_RISK = 0.04, 7, 12, 15, 3
 _BATCHES_A_ROUND, _BATCHES, _MOST_VALUES, _MOST_STATES = 2, 40, 100_000_000, 1_500_000
 
 
@@ -102,15 +102,17 @@ class RareSearch:
         """
         novelty, size, scans = Novelty.of(self._trees), self._round_steps(), count(int(self._splits))
         self._risk, provoked, rounds_of_risk = Risk.untrained(self._trees, novelty, self._rng), None, 0
+        # A network needs risk rounds to learn from. A chain does not, and it is blind to failures that it has not seen.
+        fewest, alternates = (_ROUNDS_WITH_CELLS, False) if self._uses_cells else (_FEWEST_ROUNDS, True)
         for number in range(_MOST_ROUNDS):
-            if number >= _FEWEST_ROUNDS and rounds_of_risk >= _ROUNDS_OF_RISK:
+            if number >= fewest and rounds_of_risk >= _ROUNDS_OF_RISK:
                 break
-            if self._has_failed and number > 1 and (number % 2 or number > _FEWEST_ROUNDS - _ROUNDS_OF_RISK):
+            if self._has_failed and number > 1 and ((alternates and number % 2) or number > fewest - _ROUNDS_OF_RISK):
                 self._play_round(*self._by_risk(), size, "Learning risk")
                 rounds_of_risk += 1
                 continue
             score: Score = novelty
-            if self._uses_cells and number % 4:
+            if self._uses_cells and number % 6:
                 score = Sparsity.of(self._trees, 1 / self._densities, self._rng)
             elif not self._has_failed and number % 3 == 2:
                 provoked = provoked or self._provoke(size / 2)
@@ -132,7 +134,9 @@ class RareSearch:
 
     def _estimate(self, importance: Importance, steps_a_seed: float) -> None:
         estimate = self.estimate
-        methods = ["a search over starts"] * (importance.floor < 1) + ["splitting"] * importance.splits
+        methods = ["a search over starts"] * (importance.floor < 1 and self._starts_vary) + [
+            "splitting"
+        ] * importance.splits
         estimate.method, estimate.why_plain = " and ".join(methods) or estimate.method, None
         left = self._budget - self._steps - self._settings.steps_after_search(self._length)
         size = max(left / _BATCHES, 4 * steps_a_seed)
