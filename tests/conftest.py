@@ -1,10 +1,10 @@
 import os
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from programs import program, unavailable
 
 from handrail.cli import run
 from handrail.core.process import prepare_jax
@@ -21,8 +21,9 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=1, help="How often each run in test_kills.py is struck.")
 
 
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(scope="session")
@@ -37,8 +38,7 @@ def shared_data():
 def browser():
     from playwright.sync_api import sync_playwright
 
-    if not (chromium := shutil.which("chromium")):
-        unavailable("chromium is not on PATH")
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         yield playwright.chromium.launch(executable_path=chromium, args=flags)

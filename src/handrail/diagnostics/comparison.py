@@ -139,6 +139,13 @@ def comparison_table(groups: Sequence[Group]) -> tuple[list[str], list[list[str]
             for title, column in levels.items()
             if any(np.isfinite(each.estimate) for each in column)
         },
-        "Warned": [str(group.alarmed) for group in groups],
+        "Warned": list(map(_warned, groups)),
     }
     return list(columns), [list(row) for row in zip(*columns.values(), strict=True)]
+
+
+def _warned(group: Group) -> str:
+    unchecked = sum(audit.standing == "unchecked" for audit in group.audits)
+    if unchecked == len(group.audits):
+        return "not checked"
+    return f"{group.alarmed} ({unchecked} not checked)" if unchecked else str(group.alarmed)

@@ -117,9 +117,10 @@ class Ranking:
     @property
     def caption(self) -> str:
         scaled = " Each task's scores run from 0 for its worst run to 1 for its best." * (len(self.tasks) > 1)
+        assumed = " They name no task, and are taken to share one." * (not any(self.tasks))
         return (
             "Brackets are 95% intervals over seeds. A failed seed died, was cut short or has a critical finding; "
-            f"it keeps its score, or takes the lowest that any run had.{scaled}"
+            f"it keeps its score, or takes the lowest that any run had.{scaled}{assumed}"
         )
 
     def table(self) -> tuple[list[str], list[list[str]]]:
@@ -165,6 +166,8 @@ def rank_groups(groups: Sequence[Group]) -> list[Ranking]:
     by_task: dict[str, list[Group]] = defaultdict(list)
     for group in groups:
         by_task[group.task].append(group)
+    if len(by_task) > 2:  # Among several tasks, runs that name none are unlikely to share one.
+        by_task.pop("", None)
     scored = {task: found for task, members in by_task.items() if len(members) > 1 and (found := _scores(members))}
     rankings = [
         _ranking([task], basis, [([group], [each]) for group, each in scores])

@@ -1,40 +1,17 @@
 """Real Chromium, a real server and a real training, each in its own process."""
 
-import os
 import re
-import subprocess
-import sys
-from contextlib import ExitStack
-from subprocess import DEVNULL, PIPE
 from urllib.parse import urlsplit
 
 import pytest
 from builders import TINY_RUN, as_flags
+from dashboards import address_of
 from playwright.sync_api import expect
 
 from handrail.io.runs.journal import applied, read_journal
 
 NAME, REASON = "<img src=x onerror=alert(1)> & co", "<script>alert(2)</script>"
-TOKEN = "a-token-for-this-test"
 expect.set_options(timeout=90_000)
-
-
-@pytest.fixture
-def start():
-    with ExitStack() as processes:
-
-        def start(*arguments, token=TOKEN):
-            command, environment = [sys.executable, "-m", "handrail", *map(str, arguments)], {"HANDRAIL_TOKEN": token}
-            process = subprocess.Popen(command, stdout=PIPE, stderr=DEVNULL, text=True, env=os.environ | environment)
-            processes.enter_context(process)
-            processes.callback(process.kill)
-            return process
-
-        yield start
-
-
-def address_of(server):
-    return next(line.strip() for line in server.stdout if line.startswith("http"))
 
 
 @pytest.mark.slow
@@ -56,8 +33,8 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
 
     # By keyboard alone: into the run, and a learning rate that wrecks it.
     expect(page.get_by_role("link", name=NAME)).to_be_visible()
-    page.keyboard.press("Tab")
-    page.keyboard.press("Tab")
+    while page.evaluate("document.activeElement.textContent") != NAME:
+        page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name=NAME)).to_be_focused()
     expect(chart.locator("svg")).to_be_visible()
@@ -74,17 +51,22 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.locator("#journal")).to_contain_text(f"by the dashboard: {REASON}")
     expect(chart.locator(".mark-rule.role-mark line[stroke-dasharray]").first).to_be_attached()
 
+    page.get_by_label("Why").fill("It blew up.")
     page.get_by_role("button", name="Apply: rollback").first.dblclick(delay=150)
     expect(answer).to_contain_text("Rolled back")
     wrecked, cured = applied(read_journal(run))
     assert asked == [f"Roll back to step {cured.changed('step').new}?"]
     assert (wrecked.why, cured.changed("learning-rate").new) == (REASON, 0.0003)
-    assert cured.why.startswith("bad-updates: ") and (run / cured.abandoned / "episodes.csv").exists()
+    assert cured.why.startswith("bad-updates: ") and cured.why.endswith(" It blew up.")
+    assert (run / cured.abandoned / "episodes.csv").exists()
     expect(page.locator(".effect").first).to_contain_text(re.compile(r"After.*\[.+\]", re.DOTALL))
+
+    expect(page.locator(".effect h3").first).to_contain_text(f"Step {cured.changed('step').new:,}:")
 
     chart.scroll_into_view_if_needed()
     # Found and measured in one call, since a live chart may be drawn afresh between two.
-    box = page.evaluate("document.querySelector('.chart .role-scope .background').getBoundingClientRect().toJSON()")
+    panel = "() => document.querySelector('.chart .role-scope .background')?.getBoundingClientRect().toJSON()"
+    box = page.wait_for_function(panel).json_value()
     page.mouse.move(box["x"] + box["width"] * 0.2, box["y"] + 20)
     page.mouse.down()
     page.mouse.move(box["x"] + box["width"] * 0.6, box["y"] + 20, steps=4)
@@ -103,6 +85,11 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert page.evaluate(is_zoomed)
     page.wait_for_function("() => document.querySelector('.now-clip video')?.currentTime > 0")
+    page.get_by_label("Change").select_option("learning-rate")
+    page.locator("[name=amount]").fill("50%")
+    page.get_by_role("button", name="Resume").click()
+    expect(answer).to_contain_text("Learning rate from 0.0003 to 0.00015.")
+    expect(page.locator(".effect", has_text="Rolled back")).to_be_visible()
 
     page.get_by_role("button", name="Stop").click()
     assert training.wait(60) == 0

@@ -1,51 +1,21 @@
-import json
-import time
-from http.client import HTTPConnection
-from urllib.parse import urlencode, urlsplit
+import shutil
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
+from dashboards import Client, episodes, write_run
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+import handrail
 from handrail import HandrailError
 from handrail.control.supervision.alerts import Alerts
 from handrail.io.runs import Header, RunWriter, Task
 from handrail.io.runs.journal import Answer, Change, append_entry
+from handrail.ui.dashboard.board import Board
 from handrail.ui.dashboard.hosting import Where
+from handrail.ui.dashboard.playing import Place
 from handrail.ui.dashboard.server import serving
-
-
-class Client:
-    def __init__(self, address):
-        parts = urlsplit(address)
-        self.host, self.port, self.token = parts.hostname, parts.port, parts.query.removeprefix("token=")
-
-    def request(self, path, body=None, **headers):
-        connection = HTTPConnection(self.host, self.port, timeout=60)
-        headers = {"Authorization": f"Bearer {self.token}", **headers}
-        connection.request("POST" if body else "GET", path, body and json.dumps(body), headers)
-        response = connection.getresponse()
-        return response.status, response.read().decode()
-
-    def view(self, until, **query):
-        deadline = time.monotonic() + 60
-        while not until(text := self.request(f"/view?{urlencode(query)}")[1]):
-            assert time.monotonic() < deadline, text
-            time.sleep(0.1)
-        return json.loads(text)
-
-
-def episodes(collisions, first_step=0):
-    count = len(collisions)
-    steps = first_step + 10 * np.arange(1, count + 1)
-    goals = 1 - np.minimum(collisions, 1)
-    return {"step": steps, "reward": goals * 1.0, "length": [10] * count, "goals": goals, "collisions": collisions}
-
-
-def write_run(folder, collisions, **header):
-    with RunWriter(folder, Header(source="gymnasium", **header)) as record:
-        record.add_episodes(episodes(collisions))
 
 
 @pytest.fixture
@@ -63,7 +33,8 @@ def client(tmp_path, heard):
 
 def test_every_route_needs_the_token_our_name_and_our_origin(client):
     commands = {"run": "calm", "orders": "pause"}
-    for path, body in [("/", None), ("/vega.js", None), ("/view", None), ("/clip", None), ("/interventions", commands)]:
+    reads = dict.fromkeys(["/", "/vega.js", "/view", "/clip", "/failure"])
+    for path, body in (reads | {"/interventions": commands, "/evaluations": {"run": "calm", "step": 1}}).items():
         for wrong in (
             {"Authorization": ""},
             {"Authorization": f"Bearer {client.token[:-1]}é"},
@@ -102,7 +73,7 @@ def test_nothing_outside_the_folder_is_served(client, tmp_path):
     append_entry(watched / "calm", fork)
 
     overview = client.view(lambda text: "outside the watched folder" in text)["html"]
-    assert "777" not in overview and "linked" not in overview and "table" not in overview.replace("table>", "")
+    assert "777" not in overview and "linked" not in overview and "run:table" not in overview
     assert "Control run" not in client.view(lambda text: "Did it help" in text, run="calm")["html"]
     for name in ("../secret", str(secret), "linked"):
         assert client.request(f"/view?{urlencode({'run': name})}")[0] == 404
@@ -160,3 +131,48 @@ def test_a_taken_port_a_weak_token_and_a_missing_folder_are_named(client, tmp_pa
     monkeypatch.setenv("HANDRAIL_TOKEN", "1234")
     with pytest.raises(HandrailError, match="at least 16"), serving(tmp_path, Where(port=0)):
         pass
+
+
+def test_a_finding_does_not_hide_how_a_run_ended(client, tmp_path):
+    header = Header(source="gymnasium")
+    with pytest.raises(MemoryError), RunWriter(tmp_path / "watched/broken", header) as record:
+        record.add_episodes(episodes(np.full(200, 5)))
+        raise MemoryError("the buffer is too large")
+    for query in ({}, {"run": "broken"}):
+        html = client.view(lambda text: "the buffer is too large" in text, **query)["html"]
+        assert "It ended with an error: MemoryError" in html and "ecklessness" in html
+
+
+def test_collisions_that_could_not_be_judged_do_not_look_healthy(client, tmp_path):
+    with RunWriter(tmp_path / "watched/bumpy", Header(source="gymnasium")) as record:
+        record.add_episodes(episodes(np.ones(30, int)))
+    html = client.view(lambda text: "at step 300" in text, run="bumpy")["html"]
+    assert "verdict clear" not in html and "No warning" not in html
+
+
+def test_a_later_start_lists_last_times_verdicts_unless_the_files_have_changed(tmp_path, monkeypatch):
+    write_run(tmp_path / "wild", np.full(200, 5))
+    write_run(tmp_path / "changes", np.full(200, 5))
+    with serving(tmp_path, Where(port=0)) as address:
+        assert Client(address).view(lambda text: "still to be checked" not in text)["title"].startswith("(2)")
+    shutil.rmtree(tmp_path / "changes")
+    write_run(tmp_path / "changes", np.zeros(300, int))
+    monkeypatch.setattr(Board, "_start_reading", lambda board: None)  # So that the first moment lasts.
+    with serving(tmp_path, Where(port=0)) as address:
+        view = Client(address).view(bool)
+    assert view["title"].startswith("(1)") and "1 still to be checked. 1 unchanged since last time" in view["html"]
+
+
+def test_the_dashboard_takes_the_columns_that_its_pages_advise(tmp_path):
+    (tmp_path / "log.csv").write_text("step,bananas,apples\n" + "".join(f"{at},{at},0\n" for at in range(1, 100)))
+    with handrail.dashboard(tmp_path, port=0, columns={"reward": "bananas"}) as shown:
+        html = Client(shown.url).view(lambda text: "log" in text and "still" not in text)["html"]
+    assert 'data-label="Reward" data-sort="97' in html
+
+
+def test_a_given_environment_replaces_only_the_same_one_or_none(tmp_path):
+    for name, environment in {"named": "Acrobot-v1", "same": "CartPole-v1", "nameless": None}.items():
+        write_run(tmp_path / name, np.zeros(5, int), task=Task(environment=environment))
+    given = "gymnasium.envs.classic_control:CartPole-v1"
+    chosen = {each.name: Place.of(handrail.load_run(each), given).chosen() for each in tmp_path.iterdir()}
+    assert chosen == {"named": "Acrobot-v1", "same": given, "nameless": given}

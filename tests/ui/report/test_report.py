@@ -1,9 +1,12 @@
+import io
 import json
 from dataclasses import replace
 
 import polars as pl
 import pytest
 from builders import tiny_config
+from playwright.sync_api import expect
+from pypdf import PdfReader
 
 from handrail import load_run
 from handrail.diagnostics.audit import audit_run
@@ -12,8 +15,6 @@ from handrail.lab.studies.results import analyse_study
 from handrail.lab.studies.study import load_study
 from handrail.lab.training.loop import train
 from handrail.ui.report.audit import audit_report
-
-ALL_DRAWN = "() => [...document.querySelectorAll('figure')].every((figure) => figure.dataset.drawn)"
 
 
 @pytest.fixture(scope="module")
@@ -30,26 +31,6 @@ def forgetting(tmp_path_factory):
             break
     study_report(result).write(out / "report.html")
     return result, out / "report.html"
-
-
-@pytest.fixture
-def visit(browser):
-    context = browser.new_context(offline=True)
-    problems = []
-
-    def open_page(path, width=1280):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 800})
-        page.on("pageerror", problems.append)
-        page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-        page.on("request", lambda request: request.url.startswith("http") and problems.append(request.url))
-        page.goto(path.as_uri())
-        page.wait_for_function(ALL_DRAWN, timeout=90_000)
-        return page
-
-    yield open_page
-    context.close()
-    assert problems == []
 
 
 @pytest.mark.slow
@@ -82,12 +63,17 @@ def test_the_slider_redraws_the_maps_and_the_buttons_export(forgetting, visit):
             figure.get_by_role("button", name=label).click()
         assert expected in download.value.path().read_bytes()
 
+    page.goto("about:blank")
+    page.go_back()
+    stop = int(figure.locator("input").input_value())
+    expect(figure.locator("output")).to_have_text("Episode 3,500" if stop else "Episode 100")
+
     page.evaluate("() => { window.print = () => {}; }")  # A headless browser has no print dialog.
     page.locator("#training").get_by_role("button", name="PDF").click()
     page.wait_for_selector("#printed", state="attached")
-    page.emulate_media(media="print")
-    assert page.locator("#printed").is_visible()
-    assert not page.locator("main").is_visible()
+    [sheet] = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    assert "Reward" in sheet.extract_text() and not sheet.images  # Text and lines, and no bitmap.
+    assert "Handrail report" not in sheet.extract_text()
 
 
 def test_names_stay_text_in_the_page_and_in_exports(tmp_path, visit):

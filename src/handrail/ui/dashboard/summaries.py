@@ -8,6 +8,7 @@ from typing import Any, Self
 import platformdirs
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from handrail.core import VERSION
 from handrail.diagnostics.facts import recent_means
 from handrail.diagnostics.result import RunAudit, Standing
 from handrail.io.runs.files import write_atomically
@@ -34,7 +35,9 @@ class Memory:
     """Summaries by the state of the files that gave them. It is only a cache, so it fails in silence."""
 
     def __init__(self, root: Path, options: Any) -> None:
-        self._path = platformdirs.user_cache_path("handrail-dashboard") / f"{_key((root.resolve(), options))}.json"
+        self._path = (
+            platformdirs.user_cache_path("handrail-dashboard") / f"{_key((root.resolve(), options, VERSION))}.json"
+        )
         self._earlier: dict[str, dict[str, Summary]] = {}
         with suppress(OSError, ValidationError):
             self._earlier = _STORED.validate_json(self._path.read_bytes())

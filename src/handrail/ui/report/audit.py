@@ -1,11 +1,10 @@
 """Arrange an audit's results as a report."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import polars as pl
 
-from handrail.diagnostics.comparison import comparison_table, group_runs, overall
+from handrail.diagnostics.comparison import comparison_table, group_runs, overall, unreadable
 from handrail.diagnostics.facts import recent_means
 from handrail.diagnostics.result import RunAudit
 from handrail.diagnostics.sweep import rank_groups
@@ -15,7 +14,6 @@ from handrail.ui.report.document import Card, Report, Section, Table
 from handrail.ui.report.figure import slug
 
 _URGENCY = ("critical", "warning", "unchecked", "clear")
-_MOST_DECISIONS = 2
 
 
 def audit_report(audits: Sequence[RunAudit]) -> Report:
@@ -34,15 +32,15 @@ def _comparison(audits: Sequence[RunAudit]) -> list[Section]:
     caption = "Means over the last twentieth of each run's steps. Brackets are 95% intervals over seeds."
     table = Table("Compared", *comparison_table(groups), caption, leads=True)
     rankings = rank_groups(groups)
-    tables = [*(Table(each.title, *each.table(), each.caption, leads=True) for each in rankings), table]
-    decisions = [each.decision for each in rankings]
-    if len(decisions) > _MOST_DECISIONS:  # They would push the troubled runs off the first screen.
-        tables = [
-            replace(each, caption=f"{said} {each.caption}") for each, said in zip(tables, decisions, strict=False)
-        ]
-        tables, decisions = [*tables, table], [f"{len(decisions)} rankings of settings follow the list."]
+    # More than one decision would push the troubled runs off the first screen. One across tasks sums up the rest.
+    leading = rankings[:1] if len(rankings) == 1 or any(each.tasks[1:] for each in rankings) else []
+    tables = [
+        *(Table(each.title, *each.table(), f"{each.decision} {each.caption}", leads=True) for each in rankings),
+        table,
+    ]
+    decisions = [each.decision for each in leading] or ["Rankings of settings follow the list."] * bool(rankings)
     figures = list(filter(None, [comparison_figure(groups)]))
-    return [Section("All runs", standing, verdict, decisions, [], [], figures, tables=tables)]
+    return [Section("All runs", standing, verdict, decisions, [], unreadable(audits), figures, tables=tables)]
 
 
 def _run_section(audit: RunAudit, prefix: str) -> Section:

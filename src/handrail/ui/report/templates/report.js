@@ -1,4 +1,5 @@
 const PAPER_WIDTH = 760;
+const PANELS_A_PAGE = 6;
 
 function withStop(spec, slider) {
   return slider ? { ...spec, params: [{ name: "stop", value: Number(slider.value) }] } : spec;
@@ -43,6 +44,22 @@ function mount(figure, chart) {
     figure.dataset.drawn = width;
   }
 
+  // A drawing cannot break across pages, so a tall figure is drawn in parts.
+  function drawForPaper() {
+    const panels = chart.spec.concat;
+    if (slider || panels.length <= PANELS_A_PAGE) return drawnWidth >= PAPER_WIDTH || draw(PAPER_WIDTH);
+    if (holder.querySelector(".part")) return;
+    drawnWidth = 0;
+    holder.replaceChildren();
+    const parts = [];
+    for (let first = 0; first < panels.length; first += PANELS_A_PAGE) {
+      const part = { ...chart, spec: { ...chart.spec, concat: panels.slice(first, first + PANELS_A_PAGE) } };
+      const place = holder.appendChild(Object.assign(document.createElement("div"), { className: "part" }));
+      parts.push(vegaEmbed(place, fitted(part, PAPER_WIDTH), { actions: false, renderer: "svg" }));
+    }
+    return Promise.all(parts);
+  }
+
   function follow() {
     figure.querySelector("output").textContent = chart.slider[slider.value];
     view?.signal("stop", Number(slider.value)).runAsync();
@@ -55,9 +72,9 @@ function mount(figure, chart) {
   }
   return {
     draw,
+    drawForPaper,
     holder,
     isStale: () => holder.clientWidth > 0 && Math.abs(holder.clientWidth - drawnWidth) >= 20,
-    isBlank: () => !drawnWidth,
   };
 }
 
@@ -81,11 +98,20 @@ async function drawAll() {
   isDrawing = false;
 }
 
-// A browser does not wait for timers here, but it does finish promises, and drawing needs nothing else.
-addEventListener("beforeprint", () => {
+function drawAllForPaper() {
   isPrinting = true;
+  return Promise.allSettled(figures.map((figure) => figure.drawForPaper()));
+}
+
+// Chromium finishes the promises of a beforeprint listener. Firefox does not, so the button and the keys draw first.
+const drawAndPrint = () => drawAllForPaper().then(() => print());
+document.getElementById("print").addEventListener("click", drawAndPrint);
+addEventListener("keydown", (event) => {
+  if (event.key === "p" && (event.ctrlKey || event.metaKey)) event.preventDefault(), drawAndPrint();
+});
+addEventListener("beforeprint", () => {
   if (document.getElementById("printed")) return;
-  for (const figure of figures) if (figure.isBlank()) figure.draw(PAPER_WIDTH).catch(reportError);
+  drawAllForPaper();
   for (const folded of document.querySelectorAll("details:not([open])")) {
     folded.open = true;
     addEventListener("afterprint", () => (folded.open = false), { once: true });
