@@ -9,10 +9,10 @@ PRINTS = {
     "sb3_highway.py": "handrail/criticality",
     "try_a_scenario.py": "left: safe\nidle: crash\nright: crash\nfaster: crash\nslower: safe\n",
     "record_gymnasium.py": "shape: (10, 4)",
-    "whole_life.py": "7. Try the gate again, on new seeds.\nrepaired.zip: Fail.",  # So short a life is not enough.
+    "whole_life.py": "7. Try the gate again, on new seeds.\nrepaired-3.zip: Fail.",  # So short a life is not enough.
 }
 
-ARGUMENTS = {"own_loop_torch.py": ["3000"], "own_loop_jax.py": ["20"], "whole_life.py": ["0.03"]}
+ARGUMENTS = {"own_loop_torch.py": ["3000"], "own_loop_jax.py": ["20"], "whole_life.py": ["0.04"]}
 
 
 @pytest.mark.parametrize("script", sorted(Path(__file__).parents[1].glob("examples/*.py")), ids=lambda path: path.name)

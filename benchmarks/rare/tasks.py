@@ -50,13 +50,14 @@ def world_factory(settings):
         def reset(self, seed=None, options=None):
             super().reset(seed=seed)
             self.state, observation = map(np.asarray, start(self._key()))
-            return observation, {}
+            return observation.reshape(self.observation_space.shape), {}
 
         def step(self, action):
             answer = np.asarray(step(self.state, np.int32(action), self._key()))
             (reward, terminated, truncated, goal, collision), end = answer[:5].tolist(), len(answer) - len(self.state)
             self.state = answer[end:]
-            return answer[5:end], reward, terminated > 0, truncated > 0, {"goal": goal, "collision": collision}
+            observation = answer[5:end].reshape(self.observation_space.shape)
+            return observation, reward, terminated > 0, truncated > 0, {"goal": goal, "collision": collision}
 
         def _key(self):
             return self.np_random.bit_generator.random_raw(1).view(np.uint32)

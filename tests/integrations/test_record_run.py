@@ -36,6 +36,14 @@ def test_the_usual_signals_are_found_and_the_record_reads_while_open(tmp_path, k
     assert (load_run(tmp_path).episodes["step"].to_list(), load_run(tmp_path).status) == ([3, 7, 10], "finished")
 
 
+def test_an_ending_is_a_signal_as_it_is_in_an_evaluation(tmp_path):
+    with Watch(gymnasium.make("CartPole-v1", max_episode_steps=15), tmp_path, "truncated", "Terminated") as env:
+        env.reset(seed=0)
+        play(env, 1)
+        play(env, 1, (0, 1))
+    assert load_run(tmp_path).episodes.select("goals", "collisions").rows() == [(0, 1), (1, 0)]
+
+
 def test_signals_can_be_named_or_computed(tmp_path):
     with Watch(Corridor(("won",)), tmp_path, "won", lambda observation, *_: observation[0] > 101) as env:
         play(env, 2)

@@ -15,6 +15,11 @@ COLLISION_KEYS = ("collision", "crashed", "cost")
 
 SignalSource = str | Callable[[Any, float, bool, bool, dict[str, Any]], Any] | None
 
+ENDINGS = {
+    "terminated": lambda observation, reward, terminated, truncated, info: terminated,
+    "truncated": lambda observation, reward, terminated, truncated, info: truncated > terminated,
+}
+
 _USUAL_KEYS = {"goal": GOAL_KEYS, "collision": COLLISION_KEYS}
 _ARGUMENTS = {"goal": "success", "collision": "failure"}
 _LASTING_KEYS = {"crashed", "cost"}  # They stay on for as long as a contact lasts.
@@ -58,7 +63,7 @@ class Signal:
                 f"{_ARGUMENTS[name]} must be an info key or a function of "
                 f"(observation, reward, terminated, truncated, info), not {source!r}"
             )
-        self.name = name
+        self.name, source = name, ENDINGS.get(source.lower(), source) if isinstance(source, str) else source
         self.function = source if callable(source) else None
         self.keys = (source,) if isinstance(source, str) else () if self.function else _USUAL_KEYS[name]
         self.seen = self.function is not None

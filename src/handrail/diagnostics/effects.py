@@ -46,10 +46,16 @@ def effects_of(run: Run) -> list[Effect]:
             control_run_name = f"control run forked at step {answer.step:,}" if is_touched else "control run"
         later, only_forks = answers[index + 1 :], all(change.what in ("twin", "state") for change in answer.changes)
         is_touched |= not only_forks
-        if not (later and only_forks) and all(_resumed_at(each) >= _resumed_at(answer) for each in later):
+        if not (later and only_forks) and not any(_abandons(each, answer) for each in later):
             effect = _effect(run, answer, fork, min(map(_resumed_at, later), default=run.last_step))
             effects.append(effect._replace(control_run_name=control_run_name))
     return effects
+
+
+def _abandons(later: Answer, answer: Answer) -> bool:
+    if later.changed("step") and answer.changed("step"):
+        return _resumed_at(later) <= _resumed_at(answer)
+    return _resumed_at(later) < _resumed_at(answer)
 
 
 def _resumed_at(answer: Answer) -> int:

@@ -111,9 +111,8 @@ class RunAudit:
         facts, values = describe(self.run), self.evidence.values
         if values is not None:
             measure = "Criticality" if values.are_q_values else "Decisiveness"
-            facts.append(
-                f"{measure} is measured on {len(values.probes.labels):,} {_PROBE_ORIGINS[values.probes.origin]}."
-            )
+            count, states = len(values.probes.labels), _PROBE_ORIGINS[values.probes.origin]
+            facts.append(f"{measure} is measured on {f'{count:,}' if count > 1 else 'one of the'} {states}.")
             first, last = (short_number(self.timeline[measure.lower()][index]) for index in (0, -1))
             facts[-1] += f" It went from {first} to {last}." if len(values.steps) > 1 else f" It is {last}."
         return facts

@@ -77,7 +77,7 @@ def test_a_model_in_memory_is_copied_and_the_budget_is_kept(algorithm, env, tmp_
     assert all(map(torch.equal, weights, model.policy.parameters())) and torch.equal(state, torch.get_rng_state())
     assert not all(map(torch.equal, weights, algorithm.load(result.path).policy.parameters()))
     assert 990 <= result.steps <= 1020 and Counted.taken - before <= result.steps + result.evaluation.steps
-    assert result.verdict == "no better" and not result and "too few to tell" in str(result)
+    assert result.verdict == "no better" and not result and "may be chance" in str(result)
 
 
 def test_normalised_observations_keep_their_statistics(tmp_path):

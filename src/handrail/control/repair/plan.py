@@ -10,7 +10,7 @@ from handrail.core.settings import Settings
 from handrail.core.signals import SignalSource
 from handrail.evaluation.reliability.progress import OnProgress
 
-_WARM_UP = 0.1
+_WARM_UP, _IMITATING, _IMITATIONS = 0.1, 0.2, 400
 
 PickStep = Callable[[Sequence[Any]], int]
 """For a baseline, such as RICE's: from any episode's observations, the step to restart at."""
@@ -85,3 +85,8 @@ class Retrainer(Protocol):
 def learning_rate_share(progress: float) -> float:
     """It rises while a new optimiser finds its scale, and falls to 0 so that the last policy is a settled one."""
     return max(0, min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)))
+
+
+def imitations_due(progress: float) -> float:
+    """They come early. Kept up to the end, they would hold the policy at the level of its teacher."""
+    return _IMITATIONS * min(1, progress / _IMITATING)

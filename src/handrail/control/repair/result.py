@@ -118,7 +118,7 @@ def _judge(new: Sample, old: Sample) -> tuple[RepairVerdict, str]:
     if gain.high < 0 or (loss and new.gain_over(old, "reward").high < 0 and failures >= before):
         return "worse", f"Worse: keep the old policy. {change} {worth}"
     if before <= 5 or failures < before:
-        advice = "That is too few to tell: give more --episodes, or try each with evaluate --rare."
+        advice = "That may be chance: give more --episodes, or try each with evaluate --rare."
         return "no better", f"Not shown to be better. {change} {advice} {worth}"
     return "no better", f"No better. {change} {worth}"
 

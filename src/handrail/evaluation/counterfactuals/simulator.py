@@ -114,7 +114,7 @@ class EnvironmentSimulator(Simulator):
         self.restore([saved], np.zeros(1))
         try:
             return np.asarray(self._live.render())
-        except gymnasium.error.DependencyNotInstalled:  # The report is worth having without pygame.
+        except Exception:  # The report is worth having without pygame, or without a screen for MuJoCo.
             return None
 
     def _replay(self, state: _Saved) -> None:

@@ -7,17 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from handrail.core.errors import HandrailError, first_line
-from handrail.core.signals import VERDICT_KEY, Signal, SignalSource, amount_of, could_count
+from handrail.core.signals import ENDINGS, VERDICT_KEY, Signal, SignalSource, amount_of, could_count
 from handrail.core.user_code import import_named, is_import_path
 
 Name = Literal["success", "failure"]
 
 _LIMIT = re.compile(r"\s*([^<>=]+?)\s*(<=|>=|<|>)\s*(\S+)\s*")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_ENDINGS = {
-    "terminated": lambda observation, reward, terminated, truncated, info: terminated,
-    "truncated": lambda observation, reward, terminated, truncated, info: truncated and not terminated,
-}
 _EXAMPLES = {"success": "truncated, 'reward>=200'", "failure": "terminated, 'reward<0', 'cost>25'"}
 
 
@@ -45,11 +41,11 @@ class Outcome:
             self._summed, self._compare, self._limit = limit[1], _COMPARISONS[limit[2]], _number(limit[3], source)
             source = self._summed
         elif isinstance(source, str):
-            source = import_named(source) if is_import_path(source) else _ENDINGS.get(source.lower(), source)
+            source = import_named(source) if is_import_path(source) else source
         signal = Signal("goal" if name == "success" else "collision", source)
         self._function, self._keys = signal.function, signal.keys
         self._seen: set[str] = set()
-        if self._summed in ("reward", "length") or self._function in _ENDINGS.values():
+        if self._summed in ("reward", "length") or self._function in ENDINGS.values():
             self._keys, self._seen = (), {str(self.source)}
 
     @property
@@ -69,7 +65,7 @@ class Outcome:
     @property
     def needs_every_step(self) -> bool:
         """Otherwise steps with no info may be skipped, except the last."""
-        return self._function not in (None, *_ENDINGS.values())
+        return self._function not in (None, *ENDINGS.values())
 
     def read(self, reading: Reading, number: int, observation: Any, reward: float, ends: Any, info: Any) -> None:
         try:

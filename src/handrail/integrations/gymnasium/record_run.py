@@ -52,7 +52,7 @@ class RecordRun(gymnasium.Wrapper[Any, Any, Any, Any]):
     Args:
         env: A single or vector environment.
         out: The folder for the run record.
-        success: What counts as reaching a goal: an `info` key, or a function of
+        success: What counts as reaching a goal: an `info` key, `terminated`, `truncated`, or a function of
             `(observation, reward, terminated, truncated, info)`. By default, `goal` or `is_success` in `info`.
         failure: Likewise for a collision or other failure. By default, `collision`, `crashed` or `cost`.
         resume: Add to the record that is already in `out`.

@@ -16,7 +16,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
-from handrail.control.repair.plan import Correction, Plan, learning_rate_share
+from handrail.control.repair.plan import Correction, Plan, imitations_due, learning_rate_share
 from handrail.control.repair.restarts import RestartBeforeFailures
 from handrail.core.errors import HandrailError, first_line
 from handrail.core.process import serve_parent
@@ -28,7 +28,7 @@ from handrail.io.policies.policy import stack
 from handrail.io.policies.sb3_policy import SB3Policy
 from handrail.io.runs.files import write_atomically
 
-_MOST_COPIES, _FILLING_SHARE, _IMITATIONS, _IMITATION_BATCH = 8, 0.15, 400, 64
+_MOST_COPIES, _FILLING_SHARE, _IMITATION_BATCH = 8, 0.15, 64
 _STEPS, _RESTARTS = "handrail.steps", "handrail.restarts"
 
 
@@ -149,7 +149,7 @@ class _Repairing(BaseCallback):
 
     def _on_rollout_start(self) -> None:
         corrections = self._plan.corrections
-        while corrections and self._imitations < _IMITATIONS * self._progress:
+        while corrections and self._imitations < imitations_due(self._progress):
             self._imitations += 1
             imitate(
                 self.model, [corrections[each] for each in self._rng.integers(len(corrections), size=_IMITATION_BATCH)]

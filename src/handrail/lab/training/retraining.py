@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from handrail.control.repair.plan import Correction, Plan, learning_rate_share
+from handrail.control.repair.plan import Correction, Plan, imitations_due, learning_rate_share
 from handrail.control.shaping.settings import Intervention
 from handrail.core.errors import HandrailError
 from handrail.evaluation.environments import record_of
@@ -31,7 +31,7 @@ from handrail.lab.training.trainer import Chunk, Trainer
 from handrail.lab.worlds.catalog import world_settings
 from handrail.lab.worlds.restarting import Restarting
 
-_ROUNDS, _SEARCH_SHARE, _IMITATIONS, _IMITATION_BATCH = 5, 0.08, 400, 64
+_ROUNDS, _SEARCH_SHARE, _IMITATION_BATCH = 5, 0.08, 64
 _LEARNED = ("weights.", "adam.", "learner.", "retention.", "schedule.", "step", "episodes")
 _ADAM = optax.scale_by_adam()
 
@@ -120,7 +120,7 @@ class LabRetrainer:
 
 
 class _Imitation:
-    """Updates towards the corrections, spread evenly over the repair."""
+    """Updates towards the corrections, early in the repair."""
 
     def __init__(self, corrections: Sequence[Correction], agent: str, actions: int, seed: int) -> None:
         self._observations = np.array([np.ravel(each.observation) for each in corrections], np.float32)
@@ -130,7 +130,7 @@ class _Imitation:
     def __call__(self, state: Any, progress: float, rate: float) -> Any:
         is_ppo = self._kind[0] == "ppo"
         weights = state.weights if is_ppo else state.learner.online
-        while len(self._actions) and self._done < _IMITATIONS * progress:
+        while len(self._actions) and self._done < imitations_due(progress):
             rows, self._done = self._rng.integers(len(self._actions), size=_IMITATION_BATCH), self._done + 1
             adam, batch = self._adam or _ADAM.init(weights), (self._observations[rows], self._actions[rows])
             weights, self._adam = _imitate(self._kind, weights, adam, batch, rate)

@@ -55,7 +55,7 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
             draw(title, series, unit, alt.Scale(zero=signal != "reward"))
     draw("Evaluations", {"": evaluation_curve(run).filter(in_range)}, "Reward", alt.Scale(zero=False))
     for measure, unit in (("criticality", "Q variance"), ("decisiveness", "1 - entropy / its maximum")):
-        if measure in audit.timeline:
+        if measure in audit.timeline and len(audit.timeline) > 1:
             rows = audit.timeline.select("step", mean=measure).filter(in_range)
             draw(f"{measure.capitalize()} of its probes", {"": rows}, unit, alt.Scale())
     if not panels.charts:

@@ -14,7 +14,7 @@ def repair_report(repair: Repair) -> Report:
     assert repair._evidence
     report = evaluation_report(repair._evidence)
     section = replace(repair_section(repair), figures=report.sections[0].figures)
-    return replace(report, title=f"Did the repair work? {repair.path.name}", sections=[section])
+    return Report(f"Repair: {repair.path.name}", "Is it better than the old policy?", [section], report.settings)
 
 
 def repair_section(repair: Repair) -> Section:
