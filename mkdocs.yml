@@ -19,10 +19,12 @@ nav:
       - guides/shape-rewards.md
       - guides/rehearsal.md
       - guides/evaluate.md
+      - guides/rare.md
       - guides/replay.md
       - guides/play.md
       - guides/what-if.md
       - guides/guard.md
+      - guides/repair.md
   - Reference:
       - reference/commands.md
       - reference/python.md
@@ -33,7 +35,9 @@ nav:
   - Validation:
       - validation/detectors.md
       - validation/gates.md
+      - validation/rare.md
       - validation/guards.md
+      - validation/repair.md
       - validation/interventions.md
       - validation/fidelity.md
       - validation/speed.md

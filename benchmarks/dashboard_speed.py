@@ -1,12 +1,15 @@
 """The dashboard in Chromium, on 100 runs, one of them a million episodes long. Auditing them is the yardstick."""
 
+import os
 import shutil
+import signal
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from pathlib import Path
 
 from audit_episodes import write_record
@@ -17,6 +20,7 @@ from results import store
 from handrail.io.runs import Header, RunWriter
 
 ROUNDS, UPDATES = 3, 7
+JUDGED = "#summary:not(:has-text('to be checked'))"
 
 
 def seconds_until(page, selector, began):
@@ -24,20 +28,24 @@ def seconds_until(page, selector, began):
     return time.perf_counter() - began
 
 
-def visit(browser, folder):
-    """Yields what was waited for, and for how long. The page is opened the moment that its address is printed."""
-    command = [sys.executable, "-m", "handrail", "watch", folder, "--port", "0"]
+@contextmanager
+def opened(browser, folder):
+    command, page = [sys.executable, "-m", "handrail", "dashboard", folder, "--port", "0"], browser.new_page()
+    began = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
-        page, address = browser.new_page(), next(line.strip() for line in server.stdout if line.startswith("http"))
-        began = time.perf_counter()
-        page.goto(address)
-        yield "the list of runs, from a new server", seconds_until(page, "#runs", began)
-        yield "every verdict in it", seconds_until(page, "#summary:not(:has-text('to be checked'))", began)
+        page.goto(address := next(line.strip() for line in server.stdout if line.startswith("http")))
+        yield page, address, began
         page.close()
+        server.send_signal(signal.SIGINT)
 
-        page, began = browser.new_page(), time.perf_counter()
-        page.goto(address)
-        yield "the list with its verdicts, after that", seconds_until(page, "#runs", began)
+
+def visit(browser, folder):
+    """Yields what was waited for, and for how long. A start counts from the command."""
+    with opened(browser, folder) as (page, _, began):
+        yield "the list of runs, on a first start", seconds_until(page, "#runs", began)
+        yield "every verdict, on a first start", seconds_until(page, JUDGED, began)
+    with opened(browser, folder) as (page, address, began):
+        yield "every verdict, on a later start", seconds_until(page, JUDGED, began)
         began = time.perf_counter()
         page.get_by_role("link", name="longest").click()
         yield "the charts of the longest run", seconds_until(page, ".chart svg", began)
@@ -51,8 +59,6 @@ def visit(browser, folder):
                 if update:
                     yield "a new episode on a run's page", delay
                 time.sleep(0.37 * update)  # Out of step with the polling.
-        page.close()
-        server.terminate()
     shutil.rmtree(live)
 
 
@@ -64,8 +70,9 @@ if __name__ == "__main__":
         yardstick = measure("-m", "handrail", "audit", folder)
         browser, waits = playwright.chromium.launch(executable_path=shutil.which("chromium")), defaultdict(list)
         for _ in range(ROUNDS):
-            for what, seconds in visit(browser, folder):
-                waits[what].append(seconds)
+            with tempfile.TemporaryDirectory() as os.environ["XDG_CACHE_HOME"]:
+                for what, seconds in visit(browser, folder):
+                    waits[what].append(seconds)
     for what, times in waits.items():
         print(f"{what:<44}{statistics.median(times):>6.2f} s ({min(times):.2f} to {max(times):.2f})")
     store("speed/dashboard", {"audit": yardstick, "seconds": waits})

@@ -10,6 +10,7 @@ import re
 import sys
 from pathlib import Path
 
+import failures
 import guards
 import papers
 import validation
@@ -32,7 +33,8 @@ def as_markdown(table: Table, page: Path) -> str:
 def with_tables(page: Path) -> str:
     def fill(block: re.Match) -> str:
         name = block[2].replace("-", "_")
-        return block[1] + as_markdown((vars(guards) | vars(validation) | vars(papers))[name](), page) + block[3]
+        tables = vars(failures) | vars(guards) | vars(validation) | vars(papers)
+        return block[1] + as_markdown(tables[name](), page) + block[3]
 
     return BLOCK.sub(fill, page.read_text("utf-8"))
 
