@@ -58,7 +58,7 @@ def kept(path: Path, work: Callable[[], Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
         if not path.exists():
-            path.write_text(text := json.dumps(work()))
+            path.write_text(text := json.dumps(work(), default=lambda number: number.item()))
             print(text, flush=True)
 
 

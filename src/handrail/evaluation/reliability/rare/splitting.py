@@ -135,7 +135,9 @@ class _Population:
             self._batch.steps += len(seeds)
             features = self._features(observations, [EpisodeSoFar()] * len(seeds))
             node = self._keep(features, [-1] * len(seeds), [GOES_ON] * len(seeds))
-            starts += [(seeds[at], own[at], node + at) for at in np.flatnonzero(own <= importance(features)).tolist()]
+            starts += [
+                (seeds[at], own[at].item(), node + at) for at in np.flatnonzero(own <= importance(features)).tolist()
+            ]
         return starts
 
     def _admit(self, seed: int, threshold: float, node: int | None) -> None:
@@ -225,7 +227,7 @@ class _Population:
     def _count(self, copy: _Copy) -> None:
         batch = self._batch
         batch.weights[copy.seed] += 1 / copy.importance
-        batch.plain_failures += copy.threshold <= self._plan.importance.floor and not copy.reseeds
+        batch.plain_failures += bool(copy.threshold <= self._plan.importance.floor and not copy.reseeds)
         if copy.seed not in batch.found and len(batch.found) < _MOST_FOUND:
             actions, rest = [], copy.actions
             while rest:
