@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from handrail.core.settings import parse_overrides
-from handrail.lab.studies.claims import Judgement, judge
+from handrail.lab.studies.claims import Judgement, judge, matching
 from handrail.lab.studies.samples import Sample
 from handrail.lab.studies.study import Study, load_study
 from handrail.metrics import Interval, intervals
@@ -52,7 +52,10 @@ def samples_of(name: str) -> dict[str, dict[str, Sample]]:
 
 @cache
 def judgements_of(name: str) -> list[Judgement]:
-    return [judge(claim, samples_of(name)) for claim in study_of(name).claims]
+    """Of the claims whose variants have all been run."""
+    study, samples = study_of(name), samples_of(name)
+    claims = [each for each in study.claims if {*matching(sum(each.subjects, ()), study.variants)} <= {*samples}]
+    return [judge(claim, samples) for claim in claims]
 
 
 def judged_again(name: str) -> dict:

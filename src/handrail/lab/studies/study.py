@@ -29,6 +29,7 @@ _AS_WRITTEN = ("question", "answered_by", "seeds", "claims", "play", "what_if", 
 
 
 class StudyFile(Settings):
+    extends: str | None = Field(None, description="A built-in study, which this file is laid over.")
     title: str = ""
     question: str = ""
     answered_by: str | None = Field(None, description="For a question that no claim decides: a measure to rank by.")
@@ -134,6 +135,7 @@ def load_study(
     path = _locate(name_or_path)
     table = read_toml(path)
     try:
+        table = merge(_extended(table["extends"]), table) if "extends" in table else table
         table = merge(table, _size(StudyFile.from_table(table), size), {} if seeds is None else {"seeds": seeds})
         file = StudyFile.from_table(table)
         for world in file.worlds:
@@ -152,6 +154,15 @@ def load_study(
     except HandrailError as error:
         raise HandrailError(f"{name_or_path}: {error}") from None
     return study
+
+
+def _extended(name: Any) -> Mapping[str, Any]:
+    if name not in built_in_studies():
+        raise HandrailError(
+            f"extends names a built-in study; the nearest is {nearest(str(name), built_in_studies())!r}"
+        )
+    table = read_toml(BUILT_IN / f"{name}.toml")
+    return merge(_extended(table["extends"]), table) if "extends" in table else table
 
 
 def _scenarios(name: str, beside: Path) -> list[Scenario]:
