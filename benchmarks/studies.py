@@ -1,4 +1,4 @@
-"""Add a study's missing trials to its stored result: python benchmarks/studies.py NAME [--size S] [--seeds N] [--only V]
+"""Complete a study's stored result: python benchmarks/studies.py NAME [--size S] [--seeds N] [--only V]
 
 Each trial is stored as it ends, so a study can be completed in parts, on any machine. Several can run at once, and each
 takes the next free trial. Then run python benchmarks/tables, which works out the intervals and judges the claims.

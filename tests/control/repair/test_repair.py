@@ -129,6 +129,26 @@ def test_ctrl_c_saves_the_policy_and_claims_nothing(old, tmp_path):
     assert handrail.load_policy(result.path).action_count == 2
 
 
+def test_an_environments_error_is_named_and_the_policy_kept(old, tmp_path):
+    stop_at = Counted.taken + 1500
+
+    class Flaky(Counted):
+        def step(self, action):
+            if Counted.taken == stop_at:
+                raise ValueError("sensor timeout")
+            return super().step(action)
+
+    with pytest.raises(handrail.HandrailError, match=r"met ValueError: sensor timeout\. The policy is saved"):
+        handrail.repair(old, Flaky, out=tmp_path / "new.zip", steps=5000)
+    assert handrail.load_policy(tmp_path / "new.zip").action_count == 2
+
+
+def test_the_comparison_is_not_on_the_seeds_of_saved_cases(old, tmp_path):
+    before = handrail.evaluate(old, Road, episodes=20, save_failures=tmp_path / "cases")
+    result = handrail.repair(old, Road, out=tmp_path / "new", cases=tmp_path / "cases", steps=1000, episodes=20)
+    assert {*before.episodes["seed"]}.isdisjoint(result.evaluation.episodes["seed"])
+
+
 @pytest.mark.slow
 def test_workers_step_the_environments(old, tmp_path):
     result = handrail.repair(old, Road, out=tmp_path / "new.zip", steps=1500, episodes=10, workers=2)
@@ -156,6 +176,7 @@ def test_what_cannot_be_repaired_is_refused(old, tmp_path, refusal):
     QRDQN("MlpPolicy", Road(), policy_kwargs={"n_quantiles": 2}).save(tmp_path / "other.zip")
     flags = "--env", "toys:Road", "--out"
     assert "replaces nothing" in refusal("repair", old, *flags, old)
+    assert "cannot be written" in refusal("repair", old, *flags, old / "new")
     assert "RestartBeforeFailures" in refusal("repair", "toys:straight", *flags, tmp_path / "new")
     assert "RestartBeforeFailures" in refusal("repair", tmp_path / "other.zip", *flags, tmp_path / "new")
     assert "no failure signal" in refusal("repair", old, "--failure", "fell", *flags, tmp_path / "new")

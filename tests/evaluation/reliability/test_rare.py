@@ -11,6 +11,7 @@ from toys import Coin, Walk, failing, straight
 
 import handrail
 from handrail.evaluation.reliability.episodes import Setup, open_player
+from handrail.evaluation.reliability.rare.estimate import RareEstimate
 from handrail.evaluation.reliability.rare.importance import Importance
 from handrail.evaluation.reliability.rare.splitting import Splitting
 from handrail.evaluation.reliability.settings import EvaluationSettings
@@ -119,6 +120,25 @@ def test_a_gate_never_passes_on_the_estimate():
 def test_a_gate_fails_on_it_without_a_million_episodes():
     result = handrail.evaluate(straight, Walk, rare=True, steps=80_000, max_failure_rate=1e-5)
     assert result.verdict == "fail" and "above the limit of 0.001%" in repr(result) and result.steps < 85_000
+
+
+def test_a_gates_own_episodes_can_contradict_the_estimate():
+    estimate = RareEstimate(0.95, found=40, plain=1000, seeds=10_000, weights=[0.01] * 40)
+    estimate.check_against(2, 50_000)
+    assert estimate.rate.high < 1e-4
+    estimate.check_against(50, 50_000)
+    assert estimate.distrust.startswith("Plain episodes failed more often") and estimate.rate.high > 1e-3
+
+
+def test_after_ctrl_c_in_the_search_the_gate_is_undecided():
+    stop_at = Walk.steps_taken + 3000
+
+    def impatient(observation):
+        if Walk.steps_taken > stop_at:
+            raise KeyboardInterrupt
+        return 0
+
+    assert handrail.evaluate(impatient, Walk, rare=True, max_failure_rate=0.01).verdict == "undecided"
 
 
 def test_common_failures_are_simply_counted():

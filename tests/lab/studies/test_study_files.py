@@ -58,3 +58,14 @@ def test_the_last_length_given_is_the_only_one(tmp_path):
     (path := tmp_path / "a.toml").write_text('run = { world = "cliff-maze", episodes = 30 }\nvariants.a.steps = 900')
     configs = [load_study(str(path), overrides=each).variants["a"] for each in ({}, {"episodes": 5})]
     assert [(config.steps, config.episodes) for config in configs] == [(900, None), (None, 5)]
+
+
+def test_a_file_is_laid_over_the_study_that_it_extends(tmp_path):
+    old, new = (load_study(name, size="narrow") for name in ("strange-behaviour", "time-penalty"))
+    assert new.claims == old.claims and new.variants["push-block-2"] == old.variants["push-block-2"]
+    for name, config in old.variants.items():
+        world = new.variants[name].world
+        assert (world.collision_penalty, world.time_penalty) == (0, config.world.collision_penalty or 1)
+    (tmp_path / "mine.toml").write_text('extends = "crowd"')
+    with pytest.raises(HandrailError, match="the nearest is 'crowds'"):
+        load_study(str(tmp_path / "mine.toml"))

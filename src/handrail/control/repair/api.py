@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handrail.control.guard.guard import load_guard
-from handrail.control.repair.plan import PickStep, Plan, RepairSettings, Retrainer
+from handrail.control.repair.plan import PickStep, Plan, RepairSettings, Retrainer, TrainingError
 from handrail.control.repair.result import Repair, Training
 from handrail.control.repair.search import Found, failures_in_cases, read_what_people_did, search, watch_guard
 from handrail.core.errors import HandrailError
@@ -27,6 +27,8 @@ from handrail.io.runs import read_header
 from handrail.io.takeovers import LOG_NAME
 
 _FEWEST_STEPS, _MOST_STEPS = 20_000, 2_000_000
+_OWN_SEEDS = 2**40
+"""Keeps the comparison off the episodes of an evaluation, whose saved failures it may have trained on."""
 
 
 def repair(
@@ -94,7 +96,11 @@ def repair(
     path = retrainer.path_for(Path(out).expanduser())
     setup = Setup([old.policy], environment_for(env, old), success, failure, playing)
     with progress_shown(progress) as on_progress:
-        training = retrain(retrainer, setup, settings, on_progress, cases, guard, loader)
+        try:
+            training = retrain(retrainer, setup, settings, on_progress, cases, guard, loader)
+        except TrainingError as error:
+            retrainer.save(path)
+            raise HandrailError(f"{error}. The policy is saved to {path} as it then was, and not compared") from error
         new = load_candidate(retrainer.save(path), loader)._replace(name=str(path))
         evidence = None if training.is_interrupted else _compare(new, old, setup, on_progress)
     return Repair(path, training, evidence)
@@ -174,6 +180,7 @@ def retrain(
 
 def _compare(new: Candidate, old: Candidate, setup: Setup, on_progress: OnProgress) -> Evidence | None:
     new, old = with_short_names([new, old])
+    setup = setup._replace(settings=setup.settings.model_copy(update={"seed": setup.settings.seed + _OWN_SEEDS}))
     request = Request([new], old, *setup[1:], None, [], None, may_stop=False)
     try:
         return gather_evidence(request, on_progress)

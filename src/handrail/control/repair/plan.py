@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from pydantic import Field
 
+from handrail.core.errors import HandrailError
 from handrail.core.settings import Settings
 from handrail.core.signals import SignalSource
 from handrail.evaluation.reliability.progress import OnProgress
@@ -59,6 +60,10 @@ class Plan(NamedTuple):
     seed: int
     workers: int = 1
     pick_step: PickStep | None = None
+
+
+class TrainingError(HandrailError):
+    """The environment raised, and the policy is still worth saving."""
 
 
 class Retrainer(Protocol):

@@ -16,6 +16,7 @@ from handrail.evaluation.reliability.sample import Sample, percent
 RepairVerdict = Literal["better", "lost reward", "no better", "worse", "not compared"]
 
 _MARGIN = 0.05
+_ONE_EPISODE = "Not shown to be better. It no longer fails, but every seed gives the same episode, which it trained on."
 
 
 class Training(NamedTuple):
@@ -63,6 +64,8 @@ class Repair:
         self._headline = "Interrupted. The policy is saved as it was then, and has not been compared with the old one."
         if evidence and evidence.other and not self.interrupted:
             self.verdict, self._headline = _judge(evidence.own.sample, evidence.other.sample)
+            if self.verdict == "better" and evidence.gate and evidence.gate.has_one_episode:
+                self.verdict, self._headline = "no better", _ONE_EPISODE
 
     def to_json(self) -> dict[str, Any]:
         """What `handrail repair --json` prints."""

@@ -153,8 +153,9 @@ class _Procedure:
         self._evidence.own.name = self._chosen.name
 
     def _search(self) -> None:
-        search = RareSearch(self._pool, self._judged[0], self._play_again, self._on_progress)
+        search = RareSearch(self._pool, self._judged[0], self._play_again, self._on_progress, self._request.has_gate)
         self._evidence.rare = search.estimate
+        self._open_gate()  # So that after Ctrl-C it is undecided, and not absent.
         search.run()
         if not self._request.has_gate:
             self._most = search.plain_episodes or USUAL_EPISODES
@@ -181,15 +182,19 @@ class _Procedure:
         elif _NOT_REPEATED not in self._evidence.notes:
             self._evidence.notes.append(_NOT_REPEATED)
 
-    def _judge(self) -> None:
-        evidence, against, failures = self._evidence, self._request.against, 0
+    def _open_gate(self) -> None:
+        against = self._request.against
         if against:
-            evidence.other = Assessed(against.name, self._sample([]))
+            self._evidence.other = Assessed(against.name, self._sample([]))
         if self._request.has_gate:
             named = [name for name in ("success", "failure") if getattr(self._request, name) is not None]
-            evidence.gate = Gate(self._settings, against and against.name, self._pool.learned, named)
-            if evidence.rare and evidence.rare.is_above(self._settings.max_failure_rate or 1):
-                evidence.gate.refute_failure_limit()
+            self._evidence.gate = Gate(self._settings, against and against.name, self._pool.learned, named)
+
+    def _judge(self) -> None:
+        evidence, failures = self._evidence, 0
+        self._open_gate()
+        if evidence.gate and evidence.rare and evidence.rare.is_above(self._settings.max_failure_rate or 1):
+            evidence.gate.refute_failure_limit()
         for episodes in self._play("Episodes", self._judged, self._seeds, traces_failures=bool(self._writer)):
             self._played.append(episodes)
             failures += episodes[0].failure
@@ -244,6 +249,8 @@ class _Procedure:
                 evidence.own.sample.narrow("failure", high=settings.max_failure_rate or 1)
             if ("success", "pass") in shown:
                 evidence.own.sample.narrow("success", low=settings.min_success_rate or 0)
+        if evidence.rare:
+            evidence.rare.check_against(sum(each[0].failure for each in self._played), len(self._played))
         if "failure" in learned.signals and (rate := evidence.rare_rate):
             evidence.own.sample.replace_failure_rate(rate)
         evidence.steps += learned.steps

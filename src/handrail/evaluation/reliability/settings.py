@@ -67,9 +67,9 @@ class EvaluationSettings(Settings):
         """A search may look at a great many, all above those of plain episodes."""
         return int(np.random.default_rng([self.seed, 1]).integers(2 * _HALF_OF_SEEDS, 3 * _HALF_OF_SEEDS))
 
-    def rare_steps(self, episode_steps: float) -> int:
+    def rare_steps(self, episode_steps: float, has_gate: bool) -> int:
         """The budget of a search for rare failures. Under a gate, `episodes` are the gate's."""
-        if self.episodes and not self.has_limits:
+        if self.episodes and not has_gate:
             return self.steps or round(self.episodes * episode_steps)
         return self.steps or min(round(USUAL_RARE_EPISODES * episode_steps), MOST_RARE_STEPS)
 

@@ -2,6 +2,7 @@
 
 import io
 import random
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv
 
-from handrail.control.repair.plan import Correction, Plan, imitations_due, learning_rate_share
+from handrail.control.repair.plan import Correction, Plan, TrainingError, imitations_due, learning_rate_share
 from handrail.control.repair.restarts import RestartBeforeFailures
 from handrail.core.errors import HandrailError, first_line
 from handrail.core.process import serve_parent
@@ -41,11 +42,18 @@ class SB3Retrainer:
         self.discount = self._settings.get("gamma", usual(self._algorithm, "gamma"))
         self.trained_steps, self.steps, self.restarts = self._settings.get("num_timesteps", 0), 0, 0
         self.notes: list[str] = []
+        if self._algorithm is PPO and "gae_lambda" in self._settings and "n_epochs" not in self._settings:
+            self.notes.append("It was not trained by PPO, but its network is PPO's, so PPO trains it on.")
 
     def path_for(self, out: Path) -> Path:
         path = out if out.suffix.lower() == ".zip" else out.with_name(f"{out.name}.zip")
         if path.exists():
             raise HandrailError(f"{path} exists, and a repair replaces nothing: choose another --out")
+        try:  # Now, and not after the training.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise HandrailError(f"{path} cannot be written ({error.strerror}): choose another --out") from None
         return path
 
     def train(self, plan: Plan, on_progress: OnProgress) -> None:
@@ -60,8 +68,10 @@ class SB3Retrainer:
             callback = _Repairing(self, plan, rate, partial(on_progress, "Training"))
             try:
                 model.learn(2 * plan.steps, callback)
-            except ValueError as error:  # Torch's distributions refuse NaN.
-                raise HandrailError(f"training failed: {first_line(error)}. Try a lower --learning-rate") from error
+            except Exception as error:  # The user's code may raise anything, and torch refuses NaN.
+                if not all(each.isfinite().all() for each in model.policy.parameters()):
+                    raise HandrailError("training made the weights NaN: try a lower --learning-rate") from error
+                raise TrainingError(f"training met {type(error).__name__}: {first_line(error)}") from error
             finally:  # What is saved must train on as an ordinary model does.
                 model.learning_rate, model.num_timesteps = rate, self.trained_steps + model.num_timesteps
                 model._setup_lr_schedule()
@@ -69,7 +79,6 @@ class SB3Retrainer:
                     model.gradient_steps = updates
 
     def save(self, path: Path) -> Any:
-        path.parent.mkdir(parents=True, exist_ok=True)
         if normaliser := self._model.get_vec_normalize_env():
             statistics = path.with_name(f"{path.stem}_vecnormalize_{self._model.num_timesteps}_steps.pkl")
             normaliser.save(statistics)
@@ -83,12 +92,22 @@ class SB3Retrainer:
         count = min(self._settings.get("n_envs", 1), _MOST_COPIES) if make else 1
         count = plan.workers if plan.workers > 1 else count
         makers: list[Any] = [partial(_restarting, make, plan, copy, count) for copy in range(count)]
-        envs = SubprocVecEnv(makers, "spawn") if plan.workers > 1 else DummyVecEnv(makers)
+        envs = _Workers(makers, "spawn") if plan.workers > 1 else DummyVecEnv(makers)
         if not (statistics := self._policy.statistics):
             return envs
         return normalised(
             envs, statistics, self._settings.get("normalize_rewards", self._algorithm is PPO), self.discount
         )
+
+
+class _Workers(SubprocVecEnv):
+    def close(self) -> None:
+        """After Ctrl-C in mid-step, some replies have been read, and the usual close would wait for them for ever."""
+        if not self.waiting:
+            return super().close()
+        for process in self.processes:
+            process.kill()
+        self.closed = True
 
 
 class _Counted(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -10,6 +10,7 @@ from handrail.metrics.bounds import Estimate, exact_rate, weighted_rate
 
 FEWEST_EFFECTIVE = 15
 _SURE = 0.998
+_CONTRADICTED = "Plain episodes failed more often than the search's estimate allows"
 
 
 @dataclass
@@ -57,9 +58,15 @@ class RareEstimate:
                 f"The search's estimate rests on the equal of {self.effective_failures:.0f} independent failures, "
                 f"and it takes {FEWEST_EFFECTIVE} to be trusted"
             )
-        if self.plain and exact_rate(self.plain_failures, self.plain, _SURE).low > self._weighted(_SURE).high:
-            return "Plain episodes failed more often than the search's estimate allows"
-        return None
+        return _CONTRADICTED if self._is_below(self.plain_failures, self.plain) else None
+
+    def check_against(self, failures: int, episodes: int) -> None:
+        """Plain episodes that were played after the search, such as a gate's, may meet what it missed."""
+        if not self.distrust and self._is_below(failures, episodes):
+            self.why_plain = _CONTRADICTED
+
+    def _is_below(self, failures: int, episodes: int) -> bool:
+        return bool(episodes and exact_rate(failures, episodes, _SURE).low > self._weighted(_SURE).high)
 
     @property
     def rate(self) -> Estimate | None:

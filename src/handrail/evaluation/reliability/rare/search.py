@@ -27,7 +27,10 @@ _BATCHES_A_ROUND, _BATCHES, _MOST_VALUES, _MOST_STATES = 2, 40, 100_000_000, 1_5
 class RareSearch:
     """Fills in `estimate` as it goes, so that an interrupted search keeps what it has found."""
 
-    def __init__(self, pool: Pool, policy: int, on_found: Callable[[Found], None], on_progress: OnProgress) -> None:
+    def __init__(
+        self, pool: Pool, policy: int, on_found: Callable[[Found], None], on_progress: OnProgress, has_gate: bool
+    ) -> None:
+        self._has_gate = has_gate
         self._pool, self._player, self._settings = pool, pool.player, pool.player.settings
         self._policy, self._on_found, self._on_progress = policy, on_found, on_progress
         self.estimate = RareEstimate(self._settings.confidence, why_plain="The search was cut short")
@@ -55,7 +58,7 @@ class RareSearch:
         player, estimate, seeds = self._player, self.estimate, self._seeds(_NOISE_TRIALS)
         episodes = list(player.play(Job(self._policy, seeds)))
         estimate.episode_steps = float(np.mean([each.length for each in episodes]))
-        self._budget = self._settings.rare_steps(estimate.episode_steps)
+        self._budget = self._settings.rare_steps(estimate.episode_steps, self._has_gate)
         most = max(1, int((self._budget - self._steps) / estimate.episode_steps))
         if reason := self._why_not_search(most):
             estimate.why_plain, self.plain_episodes = reason, most
@@ -71,7 +74,7 @@ class RareSearch:
             self.plain_episodes = min(most, math.ceil(_PRECISE_FAILURES * estimate.plain / estimate.plain_failures))
             return False
         self._length = estimate.episode_steps = float((trees.parents >= 0).sum() / (trees.parents < 0).sum())
-        self._budget = self._settings.rare_steps(self._length)
+        self._budget = self._settings.rare_steps(self._length, self._has_gate)
         return True
 
     def _why_not_search(self, episodes: int) -> str | None:
