@@ -81,7 +81,8 @@ class RunAudit:
         if not assessment.has_verdict:
             return "There is not enough evidence to check it."
         skipped = f", and {len(assessment.not_checked)} could not be made" if assessment.not_checked else ""
-        return assessment.doubt or f"{counted(len(assessment.checked), 'check')} found nothing{skipped}."
+        unknown = "" if len(self.run.curve("collisions")) else " Whether it crashes is unknown."
+        return assessment.doubt or f"{counted(len(assessment.checked), 'check')} found nothing{skipped}.{unknown}"
 
     @property
     def verdict_of_findings(self) -> str:

@@ -63,6 +63,11 @@ def test_runs_are_filtered_sorted_and_compared(page):
     expect(page.locator(".chart")).to_have_attribute("aria-label", re.compile(r" to 10000$"))
     page.get_by_role("link", name="Take each with its other seeds").click()
     expect(page.locator(".headline")).to_contain_text("(learning_rate=0.001) leads, but that is not established")
+    page.get_by_role("link", name="All runs").click()
+    expect(page.get_by_label("Compare calm-0")).to_be_checked()
+    expect(names.first).to_have_text("wild-1")
+    page.goto(f"{page.url}compare=calm-0&compare=gone")
+    expect(page.locator("#verdict")).to_contain_text("Not read: gone.")
 
 
 def test_a_checkpoint_is_evaluated_and_its_failures_play(page):

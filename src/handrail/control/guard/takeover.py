@@ -22,6 +22,7 @@ HAND_BACK, TAKE_OVER, SUGGESTED = "hand back", "take over", "suggested"
 Mode = Literal["agent", "person", "guard", "unanswered", "stopped"]
 
 _LARGEST_LOGGED = 4096
+_LARGEST_SHOWN = 32
 
 
 class Takeover:
@@ -84,7 +85,7 @@ class Takeover:
                 self._mode, self._is_wanted = "person", False
             elif not guard.is_calling and self._mode != "person":
                 self._mode = "agent"
-            self._show(len(actions) + 1, action)
+            self._show(len(actions) + 1, action, observation)
             if self._mode == "person":
                 action = self._ask(action, {"seed": seed, "step": len(actions) + 1}, observation)
             else:
@@ -101,8 +102,10 @@ class Takeover:
                 self._log, {"kind": "episode", "seed": seed, "actions": actions, "reward": total, "failure": failed}
             )
 
-    def _show(self, step: int, suggested: Any) -> None:
+    def _show(self, step: int, suggested: Any, observation: Any) -> None:
         picture, guard = self._draw(), self._guard
+        seen = spaces.flatten(self._env.observation_space, observation)
+        shown = ", ".join(f"{each:.3g}" for each in seen[:_LARGEST_SHOWN]) + ", …" * (len(seen) > _LARGEST_SHOWN)
         with self._changed:
             self._turn, self._answer = self._turn + 1, None
             self.view = self._tally | {
@@ -110,6 +113,7 @@ class Takeover:
                 "turn": self._turn,
                 "step": step,
                 "picture": picture,
+                "observation": shown,
                 "risk": guard._last_risk(),
                 "reason": guard.reason,
                 "suggested": self.labels[suggested - self._edits.space.start]

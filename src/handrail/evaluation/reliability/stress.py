@@ -20,6 +20,7 @@ MAX_LEVELS = 1000
 Standing = Literal["holds", "breaks", "unclear", "no effect"]
 
 _SCALES = (0.5, 0.75, 1.25, 1.5, 2)
+_HARMS_TOLD = 2
 
 
 class Sweep(NamedTuple):
@@ -133,4 +134,5 @@ def breaking_point(levels: Sequence[Stressed], plain: Sample) -> str:
         }
         groups = {phrase: [each for each in levels if each.standing == name] for name, phrase in phrases.items()}
         parts = [phrase.format(named(group)) for phrase, group in groups.items() if group]
-    return "; ".join([*parts, *(f"at {named([each])}, {each.harm}" for each in broken)])
+    also = [f"it also breaks at {named(broken[_HARMS_TOLD:])}"] if broken[_HARMS_TOLD:] else []
+    return "; ".join([*parts, *(f"at {named([each])}, {each.harm}" for each in broken[:_HARMS_TOLD]), *also])

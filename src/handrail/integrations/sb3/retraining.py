@@ -103,11 +103,11 @@ class SB3Retrainer:
 class _Workers(SubprocVecEnv):
     def close(self) -> None:
         """After Ctrl-C in mid-step, some replies have been read, and the usual close would wait for them for ever."""
-        if not self.waiting:
-            return super().close()
-        for process in self.processes:
-            process.kill()
-        self.closed = True
+        if self.waiting:
+            for process in self.processes:
+                process.kill()
+            self.closed = True
+        super().close()
 
 
 class _Counted(gymnasium.Wrapper[Any, Any, Any, Any]):

@@ -34,13 +34,30 @@ def from_claims(judgements: Sequence[Judgement], are_deciding: bool) -> Answer |
     return None
 
 
-def from_ranking(meaning: str, by_variant: Mapping[str, Interval]) -> Answer | None:
-    known = [name for name, each in by_variant.items() if math.isfinite(each.estimate)]
-    if len(known) < 2:
+def from_ranking(meaning: str, by_world: Mapping[str, Mapping[str, Interval]]) -> Answer | None:
+    """Within each world, since the figures of two tasks do not compare."""
+    known = {
+        world: {name: each for name, each in variants.items() if math.isfinite(each.estimate)}
+        for world, variants in by_world.items()
+    }
+    ranked = {world: _extremes(variants) for world, variants in known.items() if len(variants) > 1}
+    if not ranked:
         return None
-    lowest, *_, highest = sorted(known, key=lambda name: by_variant[name].estimate)
-    low, high = by_variant[lowest], by_variant[highest]
-    words = f"{meaning}: highest for {highest}, at {high}, and lowest for {lowest}, at {low}."
-    if low.high < high.low:
-        return Answer("ranked", words)
-    return Answer("open", f"{words} These runs do not tell the two apart.")
+    parts = [f"in {world}, {words}" if len(by_world) > 1 else words for world, (words, _) in ranked.items()]
+    if all(differ for _, differ in ranked.values()):
+        return Answer("ranked", f"{meaning}: {'; '.join(parts)}.")
+    where = f" in {listed((world for world, each in ranked.items() if not each[1]), 'or')}" * (len(by_world) > 1)
+    return Answer("open", f"{meaning}: {'; '.join(parts)}. These runs do not tell the variants apart{where}.")
+
+
+def _extremes(variants: Mapping[str, Interval]) -> tuple[str, bool]:
+    """In words; and whether they differ by more than chance."""
+    low, *_, high = sorted(variants.values(), key=lambda each: each.estimate)
+    if low.estimate == high.estimate:
+        return f"{low} for every variant", False
+
+    def named(level: Interval) -> str:
+        first, *tied = (name for name, each in variants.items() if each.estimate == level.estimate)
+        return f"{first}{f' and {len(tied)} more' * bool(tied)}, at {level}"
+
+    return f"highest for {named(high)}, and lowest for {named(low)}", low.high < high.low

@@ -133,7 +133,11 @@ class StudyResult:
             return from_claims(deciding, are_deciding=True)
         measure = self.study.answered_by or ""
         if by_variant := {name: each[measure] for name, each in self.summary.items() if measure in each}:
-            return from_ranking(self.study.measures(next(iter(by_variant)))[measure].meaning, by_variant)
+            by_world = {
+                world: {name: by_variant[name] for name in names if name in by_variant}
+                for world, names in self.variants_by_world.items()
+            }
+            return from_ranking(self.study.measures(next(iter(by_variant)))[measure].meaning, by_world)
         return from_claims(self.judgements, are_deciding=False)
 
     @property

@@ -56,7 +56,7 @@ def application(board: Board, clip_renderer: ClipRenderer, evaluator: Evaluator,
             (_whole_number(request, "from", 0), _whole_number(request, "to", _LAST_STEP)),
         )
         if names := list(dict.fromkeys(asked.getlist("compare"))):
-            for name in names:
+            for name in filter(board.find, names):
                 slot_of(name)
             return json_of(comparison_view(board, names, "groups" in asked, steps))
         if "run" not in asked:

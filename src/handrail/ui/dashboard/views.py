@@ -22,6 +22,7 @@ from handrail.ui.report.figure import Figure
 _SHOWN_ENTRIES = 100
 _URGENCY = ("critical", "warning", "waiting", "unreadable", "checking", "unchecked", "clear")
 _NEEDS_A_PERSON = {"paused": "It is paused, and waits for you.", **BAD_ENDS}
+_PLIGHTS = _NEEDS_A_PERSON | {"stopped": "It was stopped, so only what came before is judged."}
 # Advice comes from the audit, and may name a flag that only `handrail audit` has.
 _AUDIT_FLAG = re.compile(r"(?:(?:handrail )?audit )?(--(?:env|probes|max-failure-rate|activation))\b")
 
@@ -55,7 +56,7 @@ class Row:
     @property
     def plight(self) -> str:
         """That it is dead or paused, which no finding may hide."""
-        words, error = _NEEDS_A_PERSON.get(self.slot.state, ""), self.summary and self.summary.error
+        words, error = _PLIGHTS.get(self.slot.state, ""), self.summary and self.summary.error
         return f"{words.rstrip('.')}: {error.rstrip('.')}." if words and error else words
 
     @property

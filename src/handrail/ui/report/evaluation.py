@@ -15,7 +15,7 @@ from handrail.evaluation.reliability.evidence import Evidence
 from handrail.evaluation.reliability.grouping import MOST_GROUPED
 from handrail.evaluation.reliability.sample import Measure, Sample
 from handrail.ui.report.document import Report, Section, Table
-from handrail.ui.report.figure import PALETTE, Figure, Panels
+from handrail.ui.report.figure import INK, PALETTE, Figure, Panels
 
 _MOST_ROWS, _BINS = 50, 30
 _OUTCOMES = {"success": PALETTE[2], "failure": PALETTE[1], "other": "#9aa1ad"}
@@ -172,6 +172,9 @@ def _rewards(evidence: Evidence) -> Figure:
     everything = np.concatenate([each.sample.values("reward") for each in evidence.assessed])
     edges, panels = np.histogram_bin_edges(everything, _BINS), Panels()
     colours = alt.Scale(domain=list(_OUTCOMES), range=list(_OUTCOMES.values()))
+    outlines = alt.Scale(
+        domain=list(_OUTCOMES), range=[INK if each == "failure" else "transparent" for each in _OUTCOMES]
+    )
     for each in evidence.assessed:
         rewards, success, failure = (each.sample.values(name) for name in ("reward", "success", "failure"))
         frames, below = [], np.zeros(_BINS, int)
@@ -193,7 +196,15 @@ def _rewards(evidence: Evidence) -> Figure:
             alt.Y("below:Q", title="Episodes"),
             alt.Y2("top:Q"),
             alt.Color("outcome:N", scale=colours, legend=alt.Legend(title=None)),
+            alt.Stroke("outcome:N", scale=outlines, legend=alt.Legend(title=None)),
             tooltip=["outcome:N", "episodes:Q"],
         )
         panels.charts.append(alt.layer(bars, title=each.name))
-    return Figure("rewards", "Every episode's reward", "Without stress.", panels.table, panels.charts, aspect=0.5)
+    return Figure(
+        "rewards",
+        "Every episode's reward",
+        "Without stress. Failures are outlined.",
+        panels.table,
+        panels.charts,
+        aspect=0.5,
+    )

@@ -127,7 +127,8 @@ def _trade_off(assessment: Assessment) -> Figure:
         )
         marks = (
             base.mark_rule().encode(y("low:Q"), alt.Y2("high:Q")),
-            base.mark_line(point=True).encode(y("value:Q"), tooltip=["who:N", "value:Q"]),
+            base.mark_line().encode(y("value:Q")),
+            base.mark_circle(size=70, opacity=1).encode(y("value:Q"), tooltip=["who:N", "value:Q"]),
         )
         panels.charts.append(alt.layer(*marks, level))
     caption = "The guard is at half, once and twice its budget. Dashes are help throughout, and bars are 95% intervals."

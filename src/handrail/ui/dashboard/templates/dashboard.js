@@ -53,25 +53,38 @@ function loadCharting() {
   }));
 }
 
+// The list is put aside whole, so that it comes back with its filter, its order and its ticks.
+let list = [];
+function show(html, page) {
+  if (page !== shown.page) {
+    if (shown.page === "") list = [...view.children];
+    view.replaceChildren(...(page === "" ? list : []));
+  } else if (html === shown.html) return;
+  Idiomorph.morph(view, html, MORPH);
+  arrangeList();
+  shown = { page, html, zoom: page === shown.page ? shown.zoom : undefined };
+}
+
 async function refresh() {
   const asked = route();
   const response = await ask(`view?${asked}`);
   if (response.status > 500) throw new TypeError("the proxy could not fetch it");
   if (!response.ok) {
     const reason = await response.text();
+    if (`${unzoomed()}` !== shown.page) show("", `${unzoomed()}`); // Not another page's buttons under this address.
     return reason.includes("token") ? "The server has restarted with a new token: open the address that it printed." : reason;
   }
   const { title, html, chart: figure } = await response.json();
   if (`${asked}` !== `${route()}`) return "";
 
   const [page, zoom] = [`${unzoomed()}`, `${asked}`];
-  if (page !== shown.page) view.replaceChildren();
-  if (page !== shown.page || html !== shown.html) Idiomorph.morph(view, html, MORPH), arrangeList();
-  if (page !== shown.page && shown.page !== undefined) document.getElementById("heading").focus();
+  const isNew = page !== shown.page && shown.page !== undefined;
+  show(html, page);
+  if (isNew) document.getElementById("heading").focus();
   document.title = `${title} · Handrail`;
   const form = document.getElementById("zoom");
   if (form && zoom !== shown.zoom) for (const name of ZOOM) form.elements[name].value = asked.get(name) ?? "";
-  shown = { page, zoom: form ? zoom : undefined, html };
+  shown.zoom = form ? zoom : undefined;
   showHint();
   for (const holder of view.querySelectorAll("[data-clip]")) updateClip(holder);
   if (form) await loadCharting().then(() => chart.show(document.getElementById("course"), figure, zoom));

@@ -22,6 +22,7 @@ function show(state) {
   part("risk").textContent = state.risk === undefined ? "" : `${Math.round(100 * state.risk)}%`;
   part("tally").textContent = `Step ${state.step ?? 0} · failures: ${state.failures} of ${state.episodes} · your actions: ${state.decisions}`;
   part("suggested").textContent = state.suggested ?? "";
+  part("observation").textContent = state.observation ?? "";
   if (state.picture) part("picture").src = state.picture;
   for (const button of buttons) button.disabled = state.mode === "stopped" || isYours === (button.id === "take");
 }
@@ -40,10 +41,13 @@ async function poll() {
 
 for (const button of buttons) {
   const body = () => JSON.stringify({ turn, choice: JSON.parse(button.value) });
-  button.addEventListener("click", () => fetch("answer", { method: "POST", headers, body: body() }));
+  button.addEventListener("click", ({ detail }) => {
+    // The next turn may have come between the two clicks of a double click.
+    if (detail <= 1) fetch("answer", { method: "POST", headers, body: body() });
+  });
 }
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   buttons.find((button) => button.dataset.key === event.key.toLowerCase())?.click();
 });
 poll();
