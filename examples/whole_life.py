@@ -1,6 +1,6 @@
 """One agent's whole life, in MuJoCo's double pendulum: python examples/whole_life.py [SHARE_OF_THE_STEPS]
 
-It needs the sb3 extra and gymnasium[mujoco], and a few minutes on two cores. It writes only to runs/pendulum.
+It needs the sb3 extra and gymnasium[mujoco], and about five minutes. It writes only to runs/pendulum.
 """
 
 import shutil

@@ -104,7 +104,7 @@ class Takeover:
 
     def _show(self, step: int, suggested: Any, observation: Any) -> None:
         picture, guard = self._draw(), self._guard
-        seen = spaces.flatten(self._env.observation_space, observation)
+        seen = np.asarray(spaces.flatten(self._env.observation_space, observation))
         shown = ", ".join(f"{each:.3g}" for each in seen[:_LARGEST_SHOWN]) + ", …" * (len(seen) > _LARGEST_SHOWN)
         with self._changed:
             self._turn, self._answer = self._turn + 1, None
