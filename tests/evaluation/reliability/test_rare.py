@@ -87,6 +87,27 @@ def test_a_search_over_starts_needs_no_copies():
     assert covers(result, 0.02**2)
 
 
+class Bowl(gymnasium.Env):
+    """Each step costs more, the nearer that the start is to one point."""
+
+    observation_space, action_space = spaces.Box(-1, 1, (2,), np.float64), spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.start, self.steps = self.np_random.uniform(-1, 1, 2), 0
+        return self.start, {}
+
+    def step(self, action):
+        self.steps += 1
+        return self.start, float(np.hypot(*(self.start - 0.3))) / 40, False, self.steps == 40, {}
+
+
+def test_a_limit_on_a_total_is_approached_by_its_margin():
+    result = handrail.evaluate(straight, Bowl, failure="reward<0.03", rare=True, steps=150_000)
+    assert result.rare["method"] == "a search over starts" and covers(result, np.pi * 0.03**2 / 4)
+    assert result.rare["distrust"] is None and result.rare["saving"] > 5
+
+
 class Locked(Walk):
     def __init__(self):
         self.lock = threading.Lock()

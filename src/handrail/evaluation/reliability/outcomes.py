@@ -63,6 +63,11 @@ class Outcome:
         return self._summed is not None
 
     @property
+    def direction(self) -> int:
+        """1 if its total counts when it is high, and -1 if when it is low."""
+        return 1 if self._compare(1, 0) else -1
+
+    @property
     def needs_every_step(self) -> bool:
         """Otherwise steps with no info may be skipped, except the last."""
         return self._function not in (None, *ENDINGS.values())

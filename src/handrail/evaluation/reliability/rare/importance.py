@@ -22,7 +22,7 @@ class Importance(NamedTuple):
     score: Score | None = None
     levels: np.ndarray = np.zeros(1)
     rarities: np.ndarray = np.zeros(1)
-    """For each level of the score, minus the logarithm of the share of steps that are at or above it."""
+    """For each level of the score, minus the logarithm of the share of steps that are at or above it, times any steepness."""
     scale: float = 1
     floor: float = 1
     """The share of seeds that are played to the end, whatever their score."""
@@ -50,14 +50,15 @@ class Importance(NamedTuple):
 class Calibration:
     """A score, measured on trees in which each state stands for `weights` of a plain episode."""
 
-    def __init__(self, score: Score, trees: Trees, weights: np.ndarray, splits: bool) -> None:
+    def __init__(self, score: Score, trees: Trees, weights: np.ndarray, splits: bool, steepness: float = 1) -> None:
         scores, goes_on, has_failed = score(trees.features).astype(float), trees.ends == GOES_ON, trees.ends == FAILED
+        goes_on &= np.isfinite(scores)
         order = np.argsort(-scores[goes_on], kind="stable")
         ranked, above = scores[goes_on][order], weights[goes_on][order].cumsum() + weights[has_failed].sum()
         places = np.geomspace(min(_FEWEST_ABOVE, len(order)), len(order), _POINTS).astype(int) - 1
         levels = np.unique(ranked[places])
         rarities = np.log(above[-1] / above[np.searchsorted(-ranked, -levels, "right") - 1])
-        self._importance = Importance(score, levels, rarities, splits=splits)
+        self._importance = Importance(score, levels, rarities * steepness, splits=splits)
 
         gains, is_step = self._importance.gains(scores), trees.parents >= 0
         least = trees.accumulated(np.minimum, gains)
@@ -79,13 +80,13 @@ class Calibration:
     def steps_a_seed(self, importance: Importance) -> float:
         return float(self._steps @ importance.of_gains(self._gains)) + (importance.floor < 1)
 
-    def best(self) -> Importance:
-        """With the least steps times variance. Its floor is 1 unless failures are risky from their very start."""
+    def _waste(self, importance: Importance) -> float:
+        """Steps times variance."""
         least, weights = self._failures
+        return self.steps_a_seed(importance) * float((weights / importance.of_gains(least).clip(max=1)).sum())
 
-        def waste(importance: Importance) -> float:
-            return self.steps_a_seed(importance) * float((weights / importance.of_gains(least).clip(max=1)).sum())
-
+    def best(self) -> Importance:
+        """With the least waste. Its floor is 1 unless failures are risky from their very start."""
         choices = [self.with_floor(3.0**-power) for power in range(9)]
         # The score has seen these failures, which flatters it, so of those that are nearly as good take the safest.
-        return next(each for each in choices if waste(each) <= 1.25 * min(map(waste, choices)))
+        return next(each for each in choices if self._waste(each) <= 1.25 * min(map(self._waste, choices)))

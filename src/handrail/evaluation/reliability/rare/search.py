@@ -9,10 +9,11 @@ import numpy as np
 from handrail.evaluation.features import MAX_FEATURES, encode
 from handrail.evaluation.reliability.episodes import Job
 from handrail.evaluation.reliability.progress import OnProgress
-from handrail.evaluation.reliability.rare import cells
+from handrail.evaluation.reliability.rare import cells, margins
 from handrail.evaluation.reliability.rare.cells import ChainRisk, Sparsity, varying_features
 from handrail.evaluation.reliability.rare.estimate import RareEstimate
 from handrail.evaluation.reliability.rare.importance import Calibration, Importance
+from handrail.evaluation.reliability.rare.margins import Nearness
 from handrail.evaluation.reliability.rare.scores import Novelty, Risk, Score
 from handrail.evaluation.reliability.rare.splitting import Batch, Found, Splitting
 from handrail.evaluation.reliability.rare.trees import FAILED, Trees
@@ -117,13 +118,15 @@ class RareSearch:
             score: Score = novelty
             if self._uses_cells and number % 6:
                 score = Sparsity.of(self._trees, 1 / self._densities, self._rng)
+            elif self._uses_margins and number % 6 != 5:
+                score = Nearness.of(self._trees, self._player.failure.direction)
             elif not self._has_failed and number % 3 == 2:
                 provoked = provoked or self._provoke(size / 2)
                 if (provoked.ends == FAILED).any():
                     score = self._risk.trained_on(Trees.joined([provoked, self._trees]), self._rng)
             calibration = self._calibrated(score)
             screens = self._starts_vary and (not self._splits or next(scans) % 3 == 0)
-            importance = calibration.with_floor(0.25 / self._length if screens else 1)
+            importance = calibration.with_floor(self._screening_floor if screens else 1)
             self._play_round(importance, calibration.steps_a_seed(importance), size, "Searching")
         return self._by_risk() if self._has_failed else (Importance(), self._length)
 
@@ -134,6 +137,15 @@ class RareSearch:
     @property
     def _uses_cells(self) -> bool:
         return self._splits and 0 < len(varying_features(self._trees)) <= cells.MOST_FEATURES
+
+    @property
+    def _screening_floor(self) -> float:
+        """With it, about half of the steps look at starts, and half play them."""
+        return 0.25 / self._length
+
+    @property
+    def _uses_margins(self) -> bool:
+        return self._player.failure.is_total and self._starts_vary and not self._splits
 
     def _estimate(self, importance: Importance, steps_a_seed: float) -> None:
         estimate = self.estimate
@@ -154,14 +166,21 @@ class RareSearch:
                     return
 
     def _by_risk(self) -> tuple[Importance, float]:
-        if not self._uses_cells:
-            self._risk = self._risk.trained_on(self._trees, self._rng)
-        calibration = self._calibrated(ChainRisk.of(self._trees, self._rng) if self._uses_cells else self._risk)
-        importance = calibration.best()
+        score: Score
+        if self._uses_cells:
+            score = ChainRisk.of(self._trees, self._rng)
+        elif self._uses_margins:
+            score = Nearness.of(self._trees, self._player.failure.direction)
+        else:
+            score = self._risk = self._risk.trained_on(self._trees, self._rng)
+        calibration = self._calibrated(score)
+        # Margins rank far more starts than the few failures from which a floor would be chosen.
+        importance = calibration.with_floor(self._screening_floor) if self._uses_margins else calibration.best()
         return importance, calibration.steps_a_seed(importance)
 
     def _calibrated(self, score: Score) -> Calibration:
-        return Calibration(score, self._trees, 1 / self._densities, self._splits)
+        steepness = margins.STEEPNESS if isinstance(score, Nearness) else 1
+        return Calibration(score, self._trees, 1 / self._densities, self._splits, steepness)
 
     def _round_steps(self) -> float:
         most_states = min(_MOST_STATES, _MOST_VALUES / self._trees.features.shape[1])
