@@ -151,6 +151,14 @@ def test_a_gates_own_episodes_can_contradict_the_estimate():
     assert estimate.distrust.startswith("Plain episodes failed more often") and estimate.rate.high > 1e-3
 
 
+def test_few_unguided_finds_leave_room_for_other_kinds_of_failure():
+    def high(blind):
+        return RareEstimate(0.95, found=90, found_blind=blind, plain=3000, seeds=10**4, weights=[0.01] * 40).rate.high
+
+    assert high(3) == pytest.approx(2.71 * high(None), rel=0.01) and high(None) < high(60) < 1.06 * high(None)
+    assert high(0) == pytest.approx(3.69 / 3000, rel=0.01)  # The plain bound.
+
+
 def test_after_ctrl_c_in_the_search_the_gate_is_undecided():
     stop_at = Walk.steps_taken + 3000
 

@@ -26,6 +26,8 @@ class RareEstimate:
     first_failure_steps: int | None = None
     found: int = 0
     """Seeds that led to a failure."""
+    found_blind: int | None = None
+    """Of those, the ones from rounds that no failure had guided. It is None if episodes were not split."""
     plain: int = 0
     plain_failures: int = 0
     seeds: int = 0
@@ -70,9 +72,16 @@ class RareEstimate:
 
     @property
     def rate(self) -> Estimate | None:
-        if not self.distrust:
-            return self._weighted(self.confidence)
-        return exact_rate(self.plain_failures, self.plain, self.confidence) if self.plain else None
+        plain = exact_rate(self.plain_failures, self.plain, self.confidence) if self.plain else None
+        if self.distrust:
+            return plain
+        rate = self._weighted(self.confidence)
+        if self.found_blind is None:
+            return rate
+        # Splitting measures only the kinds of failure that it has met. If they made up less than this share of all,
+        # so many blind finds would hardly have been of those kinds alone.
+        share = (1 - self.confidence) ** (1 / self.found_blind) if self.found_blind else 1e-12
+        return rate._replace(high=max(rate.high, min(rate.high / share, plain.high if plain else 1)))
 
     @property
     def saving(self) -> float | None:

@@ -22,7 +22,7 @@ class Importance(NamedTuple):
     score: Score | None = None
     levels: np.ndarray = np.zeros(1)
     rarities: np.ndarray = np.zeros(1)
-    """For each level of the score, minus the logarithm of the share of steps that are at or above it, times any steepness."""
+    """For each level, minus the logarithm of the share of steps that are at or above it, times any steepness."""
     scale: float = 1
     floor: float = 1
     """The share of seeds that are played to the end, whatever their score."""

@@ -108,6 +108,7 @@ class RareSearch:
         self._risk, provoked, rounds_of_risk = Risk.untrained(self._trees, novelty, self._rng), None, 0
         # A network needs risk rounds to learn from. A chain does not, and it is blind to failures that it has not seen.
         fewest, alternates = (_ROUNDS_WITH_CELLS, False) if self._uses_cells else (_FEWEST_ROUNDS, True)
+        blind = self.estimate.found
         for number in range(_MOST_ROUNDS):
             if number >= fewest and rounds_of_risk >= _ROUNDS_OF_RISK:
                 break
@@ -127,7 +128,10 @@ class RareSearch:
             calibration = self._calibrated(score)
             screens = self._starts_vary and (not self._splits or next(scans) % 3 == 0)
             importance = calibration.with_floor(self._screening_floor if screens else 1)
+            before = self.estimate.found
             self._play_round(importance, calibration.steps_a_seed(importance), size, "Searching")
+            blind += self.estimate.found - before
+        self.estimate.found_blind = blind if self._splits else None
         return self._by_risk() if self._has_failed else (Importance(), self._length)
 
     @property

@@ -16,7 +16,8 @@ def headline(rare: RareEstimate) -> str:
         )
         return f"{rare.distrust}, so the bound is from plain episodes.{found}"
     value, low, high = map(one_in, rare.rate)
-    return f"It fails in about {value} episodes ({100 * rare.confidence:g}% interval: {low} to {high})."
+    interval = f"{100 * rare.confidence:g}% interval: {low} to {high}"
+    return f"It fails in about {value} episodes ({interval}), or more often if it can fail in other ways."
 
 
 def facts(rare: RareEstimate) -> Iterator[str]:
