@@ -48,7 +48,7 @@ def visit(browser, folder):
         yield "every verdict, on a later start", seconds_until(page, JUDGED, began)
         began = time.perf_counter()
         page.get_by_role("link", name="longest").click()
-        yield "the charts of the longest run", seconds_until(page, ".chart svg", began)
+        yield "the longest run, read and drawn straight after that", seconds_until(page, ".chart svg", began)
 
         with RunWriter(live := Path(folder, "live"), Header(source="gymnasium")) as record:
             page.goto(f"{address}#run=live")

@@ -30,6 +30,7 @@ Stamp = dict[Path, tuple[float, int]]
 _SCAN_SECONDS, _FOCUS_SECONDS, _MEMORY_SECONDS = 0.3, 5, 60
 _READERS = 2  # So that one huge run does not hold up the rest.
 _REST_FOR_WORK = 4  # The machine is there to train.
+_REST_WHILE_UNREAD = 40  # A first verdict matters more than a fresher one.
 BAD_ENDS = {"died": "Its process died before the end.", "failed": "It ended with an error."}
 
 
@@ -159,7 +160,8 @@ class Board:
                     self.problem = None
                 except (HandrailError, OSError) as error:
                     self.problem = first_line(error)
-                scan_due = time.monotonic() + max(_SCAN_SECONDS, _REST_FOR_WORK * (time.monotonic() - began))
+                rest = _REST_FOR_WORK if all(each.read_stamp for each in self.slots.values()) else _REST_WHILE_UNREAD
+                scan_due = time.monotonic() + max(_SCAN_SECONDS, rest * (time.monotonic() - began))
             if (
                 time.monotonic() > memory_due
                 and not self._is_kept

@@ -86,9 +86,9 @@ class RareEstimate:
     @property
     def saving(self) -> float | None:
         """How many times as many steps plain sampling would take to be as precise."""
-        if self.distrust:
+        if self.distrust or not self.rate or self.rate.high > 2 * self._weighted(self.confidence).high:
             return None
-        rate = self._weighted(self.confidence).value
+        rate = self.rate.value
         return self.effective_failures * (1 - rate) / rate * self.episode_steps / self.steps
 
     def is_above(self, limit: float) -> bool:
