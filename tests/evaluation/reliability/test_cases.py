@@ -116,7 +116,7 @@ def test_a_case_runs_no_code_unasked(cases, tmp_path, monkeypatch, handrail_cli,
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"handrail_case": 2}, "later Handrail"),
+        ({"handrail_case": 3}, "later Handrail"),
         ({"seed": "one"}, "seed"),
         ({"actions": [7] * 8}, "not those of this environment"),
         ({"actions": "left"}, "cannot be read"),

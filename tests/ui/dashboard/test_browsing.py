@@ -24,7 +24,8 @@ def address(tmp_path_factory):
         for seed in range(2):
             settings = {"seed": seed, "hyperparameters": {"learning_rate": rate, "gamma": 0.99}}
             write_run(folder / f"{name}-{seed}", np.full(2000, collisions), **settings)
-    train(tiny_config(steps=1000, world={"motion_noise": 0.5}), folder / "maze")
+    slippery = {"motion_noise": 1, "cliffs": [[0.2, 0, 1.5, 2.8]]}  # Beside the start, so that any policy falls often.
+    train(tiny_config(steps=1000, world=slippery), folder / "maze")
     with handrail.dashboard(folder, port=0) as shown:
         yield shown.url
 

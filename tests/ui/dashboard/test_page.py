@@ -85,10 +85,10 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     assert page.evaluate(is_zoomed)
     page.wait_for_function("() => document.querySelector('.now-clip video')?.currentTime > 0")
-    page.get_by_label("Change").select_option("learning-rate")
+    page.get_by_role("combobox", name="Change").select_option("learning-rate")
     page.locator("[name=amount]").fill("50%")
     page.get_by_role("button", name="Resume").click()
-    expect(answer).to_contain_text("Learning rate from 0.0003 to 0.00015.")
+    expect(answer).to_contain_text("Learning rate from 0.0003 to 0.00015; resumed.")
     expect(page.locator(".effect", has_text="Rolled back")).to_be_visible()
 
     page.get_by_role("button", name="Stop").click()
