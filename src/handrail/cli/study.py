@@ -25,7 +25,7 @@ def study(
     Parameters
     ----------
     name
-        A built-in study (cliff-maze, maze-sweep, forgetting, retention, highway, blind-spots, arenas,
+        A built-in study (cliff-maze, maze-sweep, maze-sac, forgetting, retention, highway, blind-spots, arenas,
         strange-behaviour, time-penalty, interventions, crowds, rescue), or your own TOML file.
     out
         The folder for the report, the results and the runs. The default is runs/NAME.
