@@ -6,6 +6,7 @@ from stored import Table, judgements_of, load, samples_of, study_of
 from handrail.core.text import short_number
 from handrail.lab.studies.claims import Claim
 from handrail.lab.studies.samples import Sample
+from handrail.lab.worlds.maze.layout import DIRECTIONS, MazeLayout
 from handrail.metrics import Interval, intervals
 
 _OUTCOMES = {"reproduced": "yes", "not reproduced": "no", "inconclusive": "?"}
@@ -69,7 +70,25 @@ def maze_settings() -> Table:
 
 
 def maze_sac() -> Table:
-    return _measures("cliff-maze-extended", {"Final reward": "final_reward", "Falls in training": "collisions"})
+    names, rows = ["cliff-maze-extended", "maze-sac"], []
+    for name in names:
+        for variant, samples in samples_of(name).items():
+            learned = samples["final_reward"].values > 9
+            walk = _episodes_to_a_goal_at_random(study_of(name).variants[variant].world)
+            rows.append([f"`{variant}`", f"{learned.sum()} of {len(learned)}", _cell(samples["collisions"]), walk])
+    return Table(
+        ["Variant", "Final reward over 9", "Falls in training", "A random walk's episodes a goal"], rows, names
+    )
+
+
+def _episodes_to_a_goal_at_random(layout: MazeLayout) -> str:
+    """Exact, from the walk's Markov chain on the lattice. The time limit is ignored."""
+    points = layout.lattice()
+    landings = np.clip(points[:, None] + layout.stride * DIRECTIONS, 0, layout.size)
+    moves = np.isclose(landings[:, :, None], points).all(axis=-1).mean(axis=1)
+    moves[layout.ends_episode(*points.T)] = 0
+    chances = np.linalg.solve(np.eye(len(points)) - moves, layout.goal.contains(*points.T))
+    return short_number(1 / chances[np.isclose(points, layout.start).all(axis=1)].item())
 
 
 def forgetting() -> Table:
