@@ -8,6 +8,7 @@ from handrail.io.runs import Header, RunWriter
 from handrail.io.runs.history import abandon_after
 from handrail.io.runs.journal import Answer, Change, append_entry
 from handrail.ui.dashboard.chart import live_figure
+from handrail.ui.report.series import PALETTE
 
 
 def add(record, first, last, collisions):
@@ -64,6 +65,9 @@ def test_only_a_twin_that_has_had_no_change_is_called_untouched(tmp_path):
                 add(control_run, 0, 9000, collisions=number)
     effects = effects_of(run := load_run(tmp_path))
     assert [each.control_run_name for each in effects] == ["control run", "control run forked at step 6,000"]
-    drawn = live_figure(audit_run(run), effects, (0, 9000)).table
+    figure = live_figure(audit_run(run), effects, (0, 9000))
+    scale = figure.spec()["concat"][0]["layer"][0]["encoding"]["color"]["scale"]
+    assert scale["range"][scale["domain"].index("this run")] == PALETTE[0]  # As in the panels that show it alone.
+    drawn = figure.table
     means = drawn.filter(series="control run")["mean"].drop_nulls().round(1)
     assert set(means) == {1, 0.5}  # Its reward, goals and collisions, and its GC ratio. The second twin has 2 and 0.3.

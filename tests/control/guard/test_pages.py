@@ -38,6 +38,8 @@ def test_a_person_acts_by_key_and_button_and_hands_back(saved, browser):
         stale = page.request.post(address.replace("/?", "/answer?"), data={"turn": 0, "choice": 1})
         stranger = page.request.post(address.split("?")[0] + "answer", data={"turn": 0, "choice": 1})
         assert (stale.status, stranger.status) == (409, 403)
+        page.evaluate("() => { turn = 0; buttons[0].disabled = false; buttons[0].click(); }")  # A late answer.
+        expect(page.locator("#refusal")).to_have_text("Refused: that step has already been taken.")
         before = page.inner_text("#tally")
         page.get_by_role("button", name="Hand back").click()
         expect(page.locator("#tally")).not_to_have_text(before)

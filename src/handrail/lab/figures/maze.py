@@ -7,6 +7,7 @@ import altair as alt
 import numpy as np
 import polars as pl
 
+from handrail.core.text import counted
 from handrail.lab.studies.curves import Trials, episode_band, probe_band, shared_stops, true_criticality
 from handrail.lab.studies.maze_maps import CELLS_ACROSS, MazeMaps, map_stops, maze_maps, variance_parts
 from handrail.lab.studies.results import StudyResult
@@ -135,8 +136,8 @@ def _forgetting(name: str, trials: Trials, maps: MazeMaps) -> Figure:
         cells = panels.rows(_map_frame(maps, {"criticality": values}), title)
         panels.charts.append(_heat_map(cells, maps.layout, float(maps.exact.max()), title))
     caption = (
-        f"{name}, over {len(trials)} seeds. Lines are means with 20-80 percentile bands, and maps are medians. "
-        "Once the agent stops falling, falls age out of its replay buffer and nothing holds their values down."
+        f"{name}, over {counted(len(trials), 'seed')}. Lines are means with 20-80 percentile bands, and maps are "
+        "medians. Once the agent stops falling, falls age out of its replay buffer and nothing holds their values down."
     )
     title = "Reward holds while the cliff is forgotten"
     return Figure("forgetting", title, caption, panels.table, panels.charts, columns=3, aspect=0.85, narrowest=200)

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from handrail.core.finding import Finding, rank
+from handrail.core.text import counted
 from handrail.diagnostics.result import RunAudit
 from handrail.lab.figures.cases import case_section, ranking_tables
 from handrail.lab.figures.study import study_figures
@@ -27,7 +28,7 @@ def study_report(result: StudyResult) -> Report:
         name=study.name,
         standing=answer.standing if answer else standing,
         verdict=verdict,
-        facts=[*facts, f"Means over {study.seeds} seeds a variant, with 95% intervals in brackets."],
+        facts=[*facts, f"Means over {counted(study.seeds, 'seed')} a variant, with 95% intervals in brackets."],
         cards=[] if study.play else cards,
         not_checked=_study_not_checked(result),
         figures=study_figures(result),

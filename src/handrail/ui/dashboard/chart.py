@@ -68,7 +68,9 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
         caption += " Dashed vertical lines mark interventions."
     if audit.recommendation:
         caption += f" {KEEP_CAPTION}"
-    return Figure("course", "Training curves", caption, panels.table, panels.charts, 3, 0.58, 230)
+    # This run takes the first colour, which it also has in the panels that show it alone.
+    styles = {name: number for number, name in enumerate(reversed(runs))}
+    return Figure("course", "Training curves", caption, panels.table, panels.charts, 3, 0.58, 230, styles=styles)
 
 
 def _curves(run: Run, in_range: pl.Expr, width: int) -> dict[str, pl.DataFrame]:

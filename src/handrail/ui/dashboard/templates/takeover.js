@@ -41,9 +41,11 @@ async function poll() {
 
 for (const button of buttons) {
   const body = () => JSON.stringify({ turn, choice: JSON.parse(button.value) });
-  button.addEventListener("click", ({ detail }) => {
+  button.addEventListener("click", async ({ detail }) => {
     // The next turn may have come between the two clicks of a double click.
-    if (detail <= 1) fetch("answer", { method: "POST", headers, body: body() });
+    if (detail > 1) return;
+    const response = await fetch("answer", { method: "POST", headers, body: body() });
+    part("refusal").textContent = response.ok ? "" : await response.text();
   });
 }
 document.addEventListener("keydown", (event) => {
