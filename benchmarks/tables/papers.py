@@ -197,20 +197,22 @@ def arena_claims() -> Table:
 
 
 def behaviour_claims() -> Table:
-    return _claims("strange-behaviour")
+    return _claims("time-penalty", **{"As a collision penalty": "strange-behaviour"})
 
 
 def behaviour_cases() -> Table:
-    table, rows = _with_the_papers(_measures("strange-behaviour", _PLAY)), []
-    for row, stored in zip(table.rows, load("strange-behaviour")["variants"].values(), strict=True):
-        world, strength = stored["config"]["world"], stored["config"]["agent"]["curiosity"]["strength"]
+    table, rows = _with_the_papers(_measures("time-penalty", _PLAY)), []
+    charged = samples_of("strange-behaviour")
+    for row, (variant, stored) in zip(table.rows, load("time-penalty")["variants"].items(), strict=True):
+        config = study_of("time-penalty").variants[variant]
+        rewards = f"{config.world.goal_reward:g}, {config.world.time_penalty:g}"
+        other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in _PLAY.values())
         warnings = ", ".join(f"{kind} ({count})" for kind, count in stored["warnings"].items())
-        rows.append(
-            [row[0], f"{strength:g}", f"{world['goal_reward']:g}, {world['collision_penalty']:g}", *row[1:], warnings]
-        )
-    return table._replace(
-        header=["Case", "Curiosity", "Goal, penalty", *table.header[1:], "Warnings (seeds)"], rows=rows
-    )
+        rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], other, warnings])
+    header = ["Case", "Curiosity", "Goal, penalty", *table.header[1:], "As a collision penalty", "Warnings (seeds)"]
+    order = list(study_of("time-penalty").variants)
+    rows.sort(key=lambda row: order.index(row[0].strip("`")))
+    return Table(header, rows, ["time-penalty", "strange-behaviour"])
 
 
 def interventions() -> Table:
