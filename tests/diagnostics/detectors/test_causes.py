@@ -175,9 +175,9 @@ def test_frequent_failures_have_a_limit_that_can_be_set():
 
 def test_a_missed_budget_is_said(tmp_path):
     with handrail.RecordRun(handrail.ShapeReward(Line(), budget=0.1), tmp_path) as env:
-        for _ in range(60):
-            env.reset()
-            while not env.step(np.float32([-1]))[2]:
+        for seed in range(60):
+            env.reset(seed=seed)
+            while not env.step(np.float32([-env.unwrapped.side]))[2]:  # Straight into the pit.
                 pass
     messages = [each.message for each in handrail.audit(tmp_path).runs[0].alarms]
     assert any("The collision budget is missed" in message for message in messages)
