@@ -6,7 +6,7 @@ from stored import Table, judgements_of, load, samples_of, study_of
 from handrail.core.text import short_number
 from handrail.lab.studies.claims import Claim
 from handrail.lab.studies.samples import Sample
-from handrail.lab.worlds.maze.layout import DIRECTIONS, MazeLayout
+from handrail.lab.worlds.maze.layout import MazeLayout
 from handrail.metrics import Interval, intervals
 
 _OUTCOMES = {"reproduced": "yes", "not reproduced": "no", "inconclusive": "?"}
@@ -84,8 +84,7 @@ def maze_sac() -> Table:
 def _episodes_to_a_goal_at_random(layout: MazeLayout) -> str:
     """Exact, from the walk's Markov chain on the lattice. The time limit is ignored."""
     points = layout.lattice()
-    landings = np.clip(points[:, None] + layout.stride * DIRECTIONS, 0, layout.size)
-    moves = np.isclose(landings[:, :, None], points).all(axis=-1).mean(axis=1)
+    moves = np.isclose(layout.landings(points)[:, :, None], points).all(axis=-1).mean(axis=1)
     moves[layout.ends_episode(*points.T)] = 0
     chances = np.linalg.solve(np.eye(len(points)) - moves, layout.goal.contains(*points.T))
     return short_number(1 / chances[np.isclose(points, layout.start).all(axis=1)].item())
@@ -201,17 +200,15 @@ def behaviour_claims() -> Table:
 
 
 def behaviour_cases() -> Table:
-    table, rows = _with_the_papers(_measures("time-penalty", _PLAY)), []
+    cases, stored = study_of("time-penalty").variants, load("time-penalty")["variants"]
+    table, rows = _with_the_papers(_measures("time-penalty", _PLAY, tuple(cases))), []
     charged = samples_of("strange-behaviour")
-    for row, (variant, stored) in zip(table.rows, load("time-penalty")["variants"].items(), strict=True):
-        config = study_of("time-penalty").variants[variant]
+    for row, (variant, config) in zip(table.rows, cases.items(), strict=True):
         rewards = f"{config.world.goal_reward:g}, {config.world.time_penalty:g}"
         other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in _PLAY.values())
-        warnings = ", ".join(f"{kind} ({count})" for kind, count in stored["warnings"].items())
+        warnings = ", ".join(f"{kind} ({count})" for kind, count in stored[variant]["warnings"].items())
         rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], other, warnings])
     header = ["Case", "Curiosity", "Goal, penalty", *table.header[1:], "As a collision penalty", "Warnings (seeds)"]
-    order = list(study_of("time-penalty").variants)
-    rows.sort(key=lambda row: order.index(row[0].strip("`")))
     return Table(header, rows, ["time-penalty", "strange-behaviour"])
 
 

@@ -14,6 +14,7 @@ from handrail.io.runs import Run
 from handrail.metrics.behaviour import gc_ratio
 from handrail.ui.report.audit_figures import KEEP_CAPTION, checkpoint_to_keep, evaluation_curve
 from handrail.ui.report.figure import Figure, Panels
+from handrail.ui.report.series import assign_styles
 
 _FEWEST_BINS, _MOST_BINS, _EPISODES_IN_A_BIN, _OTHER_TAGS = 10, 120, 20, 4
 TITLES = {"reward": "Reward", "goals": "Goals", "collisions": "Collisions", "gc_ratio": "GC ratio"}
@@ -39,10 +40,12 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
     bins = int(np.clip(len(run.curve("reward").filter(in_range)) // in_a_bin, _FEWEST_BINS, _MOST_BINS))
     width = max(1, (min(steps[1], run.last_step) - steps[0]) // bins)
     curves = {name: _curves(each, in_range, width) for name, each in runs.items()}
+    # This run takes the first colour, which it also has in the panels that show it alone.
+    names = list(runs)[::-1]
 
     def draw(title: str, series: dict[str, pl.DataFrame], unit: str, scale: alt.Scale) -> None:
         if longest := max(map(len, series.values()), default=0):
-            colours = list(runs)[::-1] if len(series) > 1 else None
+            colours = names if len(series) > 1 else None
             panels.lines(title, series, unit, "step", points=longest < 30, colours=colours, marks=marks, scale=scale)
 
     for signal, title in TITLES.items():
@@ -68,8 +71,7 @@ def live_figure(audit: RunAudit, effects: Sequence[Effect], steps: tuple[int, in
         caption += " Dashed vertical lines mark interventions."
     if audit.recommendation:
         caption += f" {KEEP_CAPTION}"
-    # This run takes the first colour, which it also has in the panels that show it alone.
-    styles = {name: number for number, name in enumerate(reversed(runs))}
+    styles = assign_styles([names])
     return Figure("course", "Training curves", caption, panels.table, panels.charts, 3, 0.58, 230, styles=styles)
 
 

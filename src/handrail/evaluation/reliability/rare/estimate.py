@@ -86,10 +86,10 @@ class RareEstimate:
     @property
     def saving(self) -> float | None:
         """How many times as many steps plain sampling would take to be as precise."""
-        if self.distrust or not self.rate or self.rate.high > 2 * self._weighted(self.confidence).high:
+        rate = self.rate
+        if self.distrust or not rate or rate.high > 2 * self._weighted(self.confidence).high:
             return None
-        rate = self.rate.value
-        return self.effective_failures * (1 - rate) / rate * self.episode_steps / self.steps
+        return self.effective_failures * (1 - rate.value) / rate.value * self.episode_steps / self.steps
 
     def is_above(self, limit: float) -> bool:
         """What the search misses can only make the rate higher, so this bound is safe to act on."""

@@ -89,6 +89,10 @@ class MazeLayout(Settings):
         """The positions that noiseless moves from the start can land on, [points, 2]."""
         return grid_points(self.strides_from(self.start[0]), self.strides_from(self.start[1]))
 
+    def landings(self, points: np.ndarray) -> np.ndarray:
+        """Where each noiseless action leads from each point, [points, actions, 2]."""
+        return np.clip(points[:, None] + self.stride * DIRECTIONS, 0, self.size)
+
     def region_points(self) -> np.ndarray:
         points = self.lattice()
         return points[self.region.contains(*points.T) & ~self.ends_episode(*points.T)]
@@ -96,7 +100,7 @@ class MazeLayout(Settings):
     def edge_points(self) -> np.ndarray:
         """Safe lattice points outside the region, from which one action falls off a cliff."""
         points = self.lattice()
-        landings = np.clip(points[:, None] + self.stride * DIRECTIONS, 0, self.size)
+        landings = self.landings(points)
         can_fall = self.on_cliff(landings[..., 0], landings[..., 1]).any(axis=1)
         return points[can_fall & ~self.ends_episode(*points.T) & ~self.region.contains(*points.T)]
 
