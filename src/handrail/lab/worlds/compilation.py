@@ -13,16 +13,16 @@ _CPU_OPTIONS: dict[str, Any] = {
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 # XLA's kernel library takes longer to enter than a small operation takes to run: without it the maze's
-# DQN gains half as much again. From this width of layer on, its matrix products repay that.
-_LIBRARY_OPTION, _WIDE_LAYER = "xla_cpu_experimental_ynn_fusion_type", 128
+# DQN gains half as much again. From this many activations in a layer, its matrix products repay that.
+_LIBRARY_OPTION, _WIDE_LAYER = "xla_cpu_experimental_ynn_fusion_type", 32 * 256
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(widest_layer: Callable[[Any], int] = lambda _: 0, **jit_options: Any) -> Callable[[_Function], _Function]:
+def compiled(activations: Callable[[Any], int] = lambda _: 0, **jit_options: Any) -> Callable[[_Function], _Function]:
     """Decorate an outermost function; JAX refuses compiler options on a nested one.
 
-    `widest_layer` is asked of the function's first argument.
+    `activations`, those of the widest layer for a whole batch, is asked of the function's first argument.
     """
 
     def decorate(function: _Function) -> _Function:
@@ -34,7 +34,7 @@ def compiled(widest_layer: Callable[[Any], int] = lambda _: 0, **jit_options: An
         def call(*arguments: Any) -> Any:
             if batch := CURRENT_BATCH.get():
                 return batch.call(function, *arguments)
-            return jitted(widest_layer(arguments[0]) >= _WIDE_LAYER)(*arguments)
+            return jitted(activations(arguments[0]) >= _WIDE_LAYER)(*arguments)
 
         return cast(_Function, call)
 

@@ -15,6 +15,7 @@ from handrail.lab.worlds.arenas.rays import Fan, Hits, cast, encode
 from handrail.lab.worlds.arenas.settings import ArenaSettings
 from handrail.lab.worlds.arenas.shapes import Boxes, join
 from handrail.lab.worlds.canvas import Canvas, Colour
+from handrail.lab.worlds.simd.batching import vectorised
 from handrail.lab.worlds.world import Outcome, Pose, World
 
 _PARTED_M = 0.05  # A contact lasts until the gap is this wide, so that a scrape is one collision.
@@ -116,17 +117,7 @@ class Arena(World):
         return self._sense(ArenaState(Body.at_rest(position), yaw, props, jnp.int32(0), touching, frames))
 
     def step(self, state: ArenaState, action: jax.Array, key: jax.Array) -> tuple[ArenaState, Outcome]:
-        thrust = self.motor.thrust(state.yaw, action)  # An action that pushes does not turn.
-
-        def tick(_: Any, carry: Any) -> Any:
-            state, ending, collisions, contact_ticks = carry
-            state, now, new_contacts = self.tick(state, action, thrust)
-            after = state, now, collisions + new_contacts, contact_ticks + state.touching.any()
-            return jax.tree.map(lambda old, new: jnp.where(ending.ended, old, new), carry, after)
-
-        start = state._replace(frames=()), Ending(jnp.bool_(False), jnp.bool_(False)), jnp.int32(0), jnp.int32(0)
-        after, (ended, at_goal), collisions, contact_ticks = jax.lax.fori_loop(0, self.ticks_per_decision, tick, start)
-
+        after, (ended, at_goal), collisions, contact_ticks = self._drive(state._replace(frames=()), action)
         rewards = self.rewards
         time_spent = (after.ticks - state.ticks) / self.max_ticks * ~(ended & self.ending_replaces_time_penalty)
         reward = (
@@ -138,6 +129,20 @@ class Arena(World):
         timed_out = (after.ticks >= self.max_ticks) & ~ended
         outcome = Outcome(reward, ended, timed_out, at_goal, collisions, contact_ticks * TICK_S)
         return self._sense(after._replace(frames=state.frames)), outcome
+
+    @vectorised
+    def _drive(self, state: ArenaState, action: jax.Array) -> tuple[ArenaState, Ending, jax.Array, jax.Array]:
+        """The ticks of one decision. Also returns the collisions that began, and the ticks spent in contact."""
+        thrust = self.motor.thrust(state.yaw, action)  # An action that pushes does not turn.
+
+        def tick(_: Any, carry: Any) -> Any:
+            state, ending, collisions, contact_ticks = carry
+            state, now, new_contacts = self.tick(state, action, thrust)
+            after = state, now, collisions + new_contacts, contact_ticks + state.touching.any()
+            return jax.tree.map(lambda old, new: jnp.where(ending.ended, old, new), carry, after)
+
+        start = state, Ending(jnp.bool_(False), jnp.bool_(False)), jnp.int32(0), jnp.int32(0)
+        return jax.lax.fori_loop(0, self.ticks_per_decision, tick, start)
 
     def tick(self, state: ArenaState, action: jax.Array, thrust: jax.Array) -> tuple[ArenaState, Ending, jax.Array]:
         """One step of Unity's physics. Also returns how many collisions began."""
@@ -200,8 +205,12 @@ class Arena(World):
     def _sensor_sizes(self) -> list[int]:
         return [*(len(fan.angles) * (self.tag_count + 2) for fan in self.fans), self.extra_count]
 
+    @vectorised
+    def _read_sensors(self, state: ArenaState) -> list[jax.Array]:
+        return [*(encode(hits, self.tag_count) for hits in self.look(state)[1]), self.extras(state)]
+
     def _sense(self, state: ArenaState) -> ArenaState:
-        readings = [*(encode(hits, self.tag_count) for hits in self.look(state)[1]), self.extras(state)]
+        readings = self._read_sensors(state._replace(frames=()))
         pairs = zip(state.frames, readings, strict=True)
         return state._replace(frames=tuple(jnp.concatenate([frames[1:], newest[None]]) for frames, newest in pairs))
 

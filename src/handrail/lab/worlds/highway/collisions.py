@@ -77,7 +77,7 @@ def _contact(a: Body, b: Body, lookahead_speed: jax.Array, applies: jax.Array, t
     lengthwise = (CAR_LENGTH_M * (1 + aligned) + CAR_WIDTH_M * crossed) / 2
     crosswise = (CAR_WIDTH_M * (1 + aligned) + CAR_LENGTH_M * crossed) / 2
 
-    def auroc(axis_x: jax.Array, axis_y: jax.Array, reach: jax.Array) -> tuple[jax.Array, ...]:
+    def separation(axis_x: jax.Array, axis_y: jax.Array, reach: jax.Array) -> tuple[jax.Array, ...]:
         apart, sweep = dx * axis_x + dy * axis_y, sweep_x * axis_x + sweep_y * axis_y
         swept_gap = jnp.abs(apart + sweep / 2) - jnp.abs(sweep / 2) - reach
         shove = jnp.where(apart > 0, -swept_gap, swept_gap) / 2
@@ -88,6 +88,6 @@ def _contact(a: Body, b: Body, lookahead_speed: jax.Array, applies: jax.Array, t
         return jnp.maximum(first[0], second[0]), *swept
 
     axes = [axis for body in (a, b) for axis in ((body.cos, body.sin, lengthwise), (-body.sin, body.cos, crosswise))]
-    gap, swept_gap, shove_x, shove_y = reduce(widest, (auroc(*axis) for axis in axes))
+    gap, swept_gap, shove_x, shove_y = reduce(widest, (separation(*axis) for axis in axes))
     will_touch = applies & (swept_gap <= 0)
     return Contact(applies & (gap <= 0), will_touch, shove_x * will_touch, shove_y * will_touch)

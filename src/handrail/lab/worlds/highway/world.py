@@ -20,6 +20,7 @@ from handrail.lab.worlds.highway.motion import Pose, move, obey, pose_of
 from handrail.lab.worlds.highway.observation import observe, seats
 from handrail.lab.worlds.highway.settings import HighwaySettings
 from handrail.lab.worlds.highway.traffic import EGO, Traffic, draw_traffic, lane_of, place
+from handrail.lab.worlds.simd.batching import vectorised
 from handrail.lab.worlds.world import Landmarks, Outcome, World
 
 
@@ -72,14 +73,18 @@ class Highway(World):
 
     def step(self, state: HighwayState, action: jax.Array, key: jax.Array) -> tuple[HighwayState, Outcome]:
         settings = self.settings
-        traffic = obey(state.traffic, action, settings)
-        ticks = settings.simulation_frequency // settings.policy_frequency
-        traffic, pose = jax.lax.fori_loop(0, ticks, lambda _, now: self.tick(*now), (traffic, pose_of(traffic)))
-
+        traffic, pose = self._drive(state.traffic, action)
         decisions, crashed = state.decisions + 1, traffic.crashed[EGO]
         lasted = (decisions >= math.ceil(settings.duration * settings.policy_frequency)) & ~crashed
         outcome = Outcome(self._reward(traffic, pose), crashed, lasted, goal=lasted, collision=crashed)
         return HighwayState(traffic, decisions, key), outcome
+
+    @vectorised
+    def _drive(self, traffic: Traffic, action: jax.Array) -> tuple[Traffic, Pose]:
+        """The ticks of one decision."""
+        traffic = obey(traffic, action, self.settings)
+        ticks = self.settings.simulation_frequency // self.settings.policy_frequency
+        return jax.lax.fori_loop(0, ticks, lambda _, now: self.tick(*now), (traffic, pose_of(traffic)))
 
     def tick(self, traffic: Traffic, pose: Pose) -> tuple[Traffic, Pose]:
         traffic, acceleration = drive(traffic, pose, self.settings)
