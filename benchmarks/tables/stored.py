@@ -55,7 +55,7 @@ def judgements_of(name: str) -> list[Judgement]:
     """Of the claims whose variants have all been run."""
     study, samples = study_of(name), samples_of(name)
     claims = [each for each in study.claims if {*matching(sum(each.subjects, ()), study.variants)} <= {*samples}]
-    return [judge(claim, samples) for claim in claims]
+    return [judge(claim, samples, study.looks) for claim in claims]
 
 
 def judged_again(name: str) -> dict:

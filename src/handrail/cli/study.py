@@ -26,7 +26,8 @@ def study(
     ----------
     name
         A built-in study (cliff-maze, maze-sweep, maze-sac, forgetting, retention, highway, blind-spots, arenas,
-        strange-behaviour, time-penalty, interventions, crowds, rescue), or your own TOML file.
+        strange-behaviour, time-penalty, interventions, time-penalty-interventions, crowds, crowd-budgets, rescue), or
+        your own TOML file.
     out
         The folder for the report, the results and the runs. The default is runs/NAME.
     size

@@ -1,4 +1,4 @@
-"""95% confidence intervals. Each value is one independent unit: a seed, an episode or a block of episodes.
+"""Confidence intervals, at 95% by default. Each value is one independent unit: a seed, an episode or a block of them.
 
 Those of means are Student's, which hold at three seeds where a bootstrap does not. They assume roughly normal
 values, so they cannot allow for a kind of failure that none of the seeds showed.
@@ -13,7 +13,7 @@ from scipy import stats
 from handrail.core.text import short_number
 from handrail.metrics.bounds import exact_rate
 
-_TAILS = np.array([0.025, 0.975])
+CONFIDENCE = 0.95
 
 
 class Interval(NamedTuple):
@@ -32,59 +32,61 @@ class Interval(NamedTuple):
         return Interval(self.estimate, *np.clip([self.low, self.high], lowest, highest).tolist())
 
 
-def mean(values: ArrayLike) -> Interval:
+def mean(values: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
     values = np.asarray(values, float)
     if len(values) < 2:
         return Interval(float(values[0]) if len(values) else np.nan)
-    return _student(values.mean(), values.var(ddof=1) / len(values), len(values) - 1)
+    return _student(values.mean(), values.var(ddof=1) / len(values), len(values) - 1, confidence)
 
 
-def geometric_mean(ratios: ArrayLike) -> Interval:
+def geometric_mean(ratios: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
     """The mean of positive ratios on a log scale, where a doubling and a halving cancel."""
-    return Interval(*np.exp(mean(np.log(np.asarray(ratios, float)))).tolist())
+    return Interval(*np.exp(mean(np.log(np.asarray(ratios, float)), confidence)).tolist())
 
 
-def deviation(values: ArrayLike) -> Interval:
+def deviation(values: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
     """The standard deviation, with the chi-squared interval."""
     values = np.asarray(values, float)
     if (freedom := len(values) - 1) < 1:
         return Interval(np.nan)
     spread = float(values.std(ddof=1))
-    return Interval(spread, *(spread * np.sqrt(freedom / stats.chi2.isf(_TAILS, freedom))).tolist())
+    return Interval(spread, *(spread * np.sqrt(freedom / stats.chi2.isf(_tails(confidence), freedom))).tolist())
 
 
-def proportion(successes: float, trials: float) -> Interval:
-    """Clopper and Pearson's interval, which covers at least 95% whatever the rate. Counts may be fractional."""
+def proportion(successes: float, trials: float, confidence: float = CONFIDENCE) -> Interval:
+    """Clopper and Pearson's interval, which covers at least as promised whatever the rate. Counts may be fractional."""
     if not trials:
         return Interval(np.nan)
-    return Interval(*exact_rate(successes, trials, 0.95))
+    return Interval(*exact_rate(successes, trials, confidence))
 
 
-def difference(first: ArrayLike, second: ArrayLike, *, paired: bool) -> Interval:
+def difference(first: ArrayLike, second: ArrayLike, *, paired: bool, confidence: float = CONFIDENCE) -> Interval:
     """One mean less another: from the differences if the values are `paired`, and by Welch's method if not."""
     first, second = np.asarray(first, float), np.asarray(second, float)
     if paired:
-        return mean(first - second)
+        return mean(first - second, confidence)
     estimate = mean(first).estimate - mean(second).estimate
     if min(len(first), len(second)) < 2:
         return Interval(estimate)
     counts = np.array([len(first), len(second)])
     variances = np.array([first.var(ddof=1), second.var(ddof=1)]) / counts
     freedom = variances.sum() ** 2 / (variances**2 / (counts - 1)).sum() if variances.any() else 1
-    return _student(estimate, variances.sum(), freedom)
+    return _student(estimate, variances.sum(), freedom, confidence)
 
 
-def ratio(first: ArrayLike, second: ArrayLike, *, paired: bool) -> Interval:
+def ratio(first: ArrayLike, second: ArrayLike, *, paired: bool, confidence: float = CONFIDENCE) -> Interval:
     """One mean over another, by the delta method: on a log scale if no value is negative.
 
     Otherwise it has no bounds where the second mean might be zero.
     """
     first, second = np.asarray(first, float), np.asarray(second, float)
-    top, bottom = mean(first), mean(second)
+    top, bottom = mean(first), mean(second, confidence)
     if not bottom.estimate or np.isnan(top.estimate + bottom.estimate):
         return Interval(np.nan)
     estimate = top.estimate / bottom.estimate
-    _, low, high = difference(first / bottom.estimate, estimate * second / bottom.estimate, paired=paired)
+    _, low, high = difference(
+        first / bottom.estimate, estimate * second / bottom.estimate, paired=paired, confidence=confidence
+    )
     if estimate > 0 and min(first.min(), second.min()) >= 0 and np.count_nonzero(second) > 1:
         return Interval(estimate, *(estimate * np.exp(np.array([low, high]) / estimate)).tolist())
     if bottom.low <= 0 <= bottom.high:
@@ -109,5 +111,10 @@ def divide(first: Interval, second: Interval) -> Interval:
     return Interval(*np.exp(logs).tolist())
 
 
-def _student(estimate: float, variance: float, freedom: float) -> Interval:
-    return Interval(float(estimate), *(estimate + np.sqrt(variance) * stats.t.ppf(_TAILS, freedom)).tolist())
+def _student(estimate: float, variance: float, freedom: float, confidence: float) -> Interval:
+    margins = np.sqrt(variance) * stats.t.ppf(_tails(confidence), freedom)
+    return Interval(float(estimate), *(estimate + margins).tolist())
+
+
+def _tails(confidence: float) -> np.ndarray:
+    return np.array([1 - confidence, 1 + confidence]) / 2

@@ -13,6 +13,7 @@ from handrail.metrics.correlations import correlation
 SMALL_SHARE = 0.01  # Of the big reward, in all three of the paper's worlds.
 LEAST_PENALTY, GREATEST_PENALTY = 1e-3, 1e3
 _GREATEST_DEBT, _SMALLEST_UNIT = 20, 0.2
+_KEPT, _NEARLY = 0.95, 0.5
 
 
 class Step(NamedTuple):
@@ -189,6 +190,36 @@ class CollisionBudget(Part):
 
     def notes(self, memory: Multiplier) -> dict[str, Any]:
         return {"budget_penalty": memory.penalty}
+
+
+class CappedMultiplier(NamedTuple):
+    penalty: Any
+    debt: Any
+    earned: Any  # The size of recent episodes' task reward, and their steps, as fading sums.
+    steps: Any
+    is_at_ceiling: Any
+
+
+@dataclass(frozen=True)
+class CappedBudget(CollisionBudget):
+    """A collision costs at most what the task has lately paid for `ceiling` steps.
+
+    So the penalty waits for the task to be learned, never drowns it, and gives way if the agent turns timid.
+    """
+
+    ceiling: float
+
+    def initial(self, xp: ModuleType) -> Any:
+        return CappedMultiplier(*super().initial(xp), *xp.zeros(2), xp.asarray(False))
+
+    def remember(self, episode: Episode, memory: Any, xp: ModuleType) -> Any:
+        penalty, debt = super().remember(episode, memory, xp)
+        earned, steps = _KEPT * memory.earned + abs(episode.reward), _KEPT * memory.steps + episode.length
+        most = xp.maximum(self.ceiling * earned / steps, LEAST_PENALTY)
+        return CappedMultiplier(xp.minimum(penalty, most), debt, earned, steps, penalty >= _NEARLY * most)
+
+    def notes(self, memory: Any) -> dict[str, Any]:
+        return super().notes(memory) | {"budget_at_ceiling": memory.is_at_ceiling * 1}
 
 
 class ShapingState(NamedTuple):

@@ -39,6 +39,9 @@ class Intervention(Settings):
     budget: float | None = Field(None, description="Collisions accepted in an episode, on average.")
     budget_rate: float = Field(0.02, gt=0, le=1, description="The most that one episode moves the penalty's log.")
     budget_start: float = Field(0.01, ge=parts.LEAST_PENALTY, le=parts.GREATEST_PENALTY)
+    budget_ceiling: float | None = Field(
+        None, gt=0, le=1e6, description="The most that a collision may cost, in steps' worth of the task's reward."
+    )
     part: str | None = Field(None, description="Your own module:Class, applied after the others.")
 
     @field_validator("part")
@@ -85,7 +88,8 @@ class Intervention(Settings):
         if self.penalty:
             built.append(parts.CollisionPenalty(self.penalty))
         if self.budget:
-            built.append(parts.CollisionBudget(self.budget, self.budget_rate, self.budget_start))
+            terms, ceiling = (self.budget, self.budget_rate, self.budget_start), self.budget_ceiling
+            built.append(parts.CappedBudget(*terms, ceiling) if ceiling else parts.CollisionBudget(*terms))
         if self.switch_off:
             built.append(parts.SwitchOff())
         if self.part:

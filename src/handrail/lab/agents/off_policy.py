@@ -112,7 +112,7 @@ class OffPolicy(eqx.Module, Generic[_Settings]):
             learner, world, empty_tally(actions), schedule, key, jnp.int32(0), empty_movement(), retention
         )
 
-    @compiled(lambda agent: max(agent.settings.hidden, default=0), donate_argnames="state")
+    @compiled(lambda agent: agent.settings.batch_size * max(agent.settings.hidden, default=0), donate_argnames="state")
     def advance(
         self, state: OffPolicyState, until_step: int, until_episode: int, total_steps: int, total_episodes: int
     ) -> tuple[OffPolicyState, Chunk]:

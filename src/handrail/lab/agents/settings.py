@@ -80,6 +80,7 @@ class PPOSettings(Settings):
     memory: int = Field(0, ge=0, le=4096, multiple_of=2, description="An LSTM's hidden and cell values together.")
     sequence_length: int = Field(64, ge=1, description="With memory, the steps that a gradient reaches back over.")
     summary_every: int = Field(30_000, ge=1, description="Steps between rows of statistics, to the nearest update.")
+    cost_critic: bool = Field(False, description="Under a collision budget, value collisions apart from the reward.")
     curiosity: CuriositySettings = CuriositySettings()
 
     @model_validator(mode="after")

@@ -1,8 +1,8 @@
 """A claim, written down before the runs, and the rule that judges it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
-from itertools import product
+from itertools import chain, product
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -90,12 +90,20 @@ class Judgement(NamedTuple):
 ANSWERS: dict[Outcome, str] = {"reproduced": "Yes", "not reproduced": "No", "inconclusive": "These runs cannot say"}
 
 
-def judge(claim: Claim, by_variant: Samples) -> Judgement:
-    """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is."""
-    samples = [
-        Sample.pooled([by_variant[name][claim.measure] for name in matching(variants, by_variant)])
-        for variants in claim.subjects
-    ]
+def judge(claim: Claim, by_variant: Samples, looks: Sequence[int] = ()) -> Judgement:
+    """Reproduced when the whole 95% interval is in the claimed range; not reproduced when none of it is.
+
+    With `looks`, only those numbers of seeds are judged, and they share the 5% equally. So seeds may be added because a
+    claim is still open, and its chance of a wrong answer at any look stays within the 5%.
+    """
+    each_variant = [[by_variant[name][claim.measure] for name in matching(each, by_variant)] for each in claim.subjects]
+    samples = list(map(Sample.pooled, each_variant))
+    if looks:
+        trained = min((each.seed_numbers.max(initial=-1) + 1 for each in chain(*each_variant)), default=0)
+        if not (reached := [look for look in looks if look <= trained]):
+            return Judgement(claim, Interval(_measured(claim, *samples).estimate), "inconclusive")
+        confidence = 1 - (1 - intervals.CONFIDENCE) / len(set(looks))
+        samples = [sample.first(max(reached))._replace(confidence=confidence) for sample in samples]
     interval = _measured(claim, *samples)
     above = -np.inf if claim.above is None else claim.above
     below = np.inf if claim.below is None else claim.below

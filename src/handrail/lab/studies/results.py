@@ -79,7 +79,7 @@ class StudyResult:
 
     @cached_property
     def judgements(self) -> list[Judgement]:
-        return [judge(claim, self.samples) for claim in self.study.claims]
+        return [judge(claim, self.samples, self.study.looks) for claim in self.study.claims]
 
     @cached_property
     def strongest_pairs(self) -> dict[str, dict[str, Pair]]:

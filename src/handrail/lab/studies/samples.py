@@ -22,6 +22,7 @@ class Sample(NamedTuple):
     seeds: np.ndarray
     values: np.ndarray
     scale: Scale = "any"
+    confidence: float = intervals.CONFIDENCE
 
     @classmethod
     def of(cls, world: str, seeds: Iterable[int | None], values: Iterable[float | None], scale: Scale) -> Self:
@@ -40,24 +41,33 @@ class Sample(NamedTuple):
         average = intervals.geometric_mean if self.scale == "ratio" else intervals.mean
         return {seed: average(self.values[self.seeds == seed]).estimate for seed in np.unique(self.seeds).tolist()}
 
+    @property
+    def seed_numbers(self) -> np.ndarray:
+        return np.array([int(seed.rpartition(" ")[2]) for seed in self.seeds], int)
+
+    def first(self, seeds: int) -> Self:
+        is_kept = self.seed_numbers < seeds
+        return self._replace(seeds=self.seeds[is_kept], values=self.values[is_kept])
+
     def mean(self) -> Interval:
         means = list(self.by_seed.values())
         if self.scale == "binary":
             return self._share(means)
         if self.scale == "ratio":
-            return intervals.geometric_mean(means)
-        return intervals.mean(means).clipped(*_RANGES.get(self.scale, (-np.inf, np.inf)))
+            return intervals.geometric_mean(means, self.confidence)
+        return intervals.mean(means, self.confidence).clipped(*_RANGES.get(self.scale, (-np.inf, np.inf)))
 
     def deviation(self) -> Interval:
-        return intervals.deviation(list(self.by_seed.values()))
+        return intervals.deviation(list(self.by_seed.values()), self.confidence)
 
     def minus(self, other: Self) -> Interval:
         first, second, paired = self._beside(other)
         if self.scale != "binary":
-            return intervals.difference(first, second, paired=paired)
+            return intervals.difference(first, second, paired=paired, confidence=self.confidence)
         if paired and len(first) == len(self.values) == len(other.values):  # Only seeds that disagree are evidence.
             wins, losses = (
-                intervals.proportion(int(side.sum()), len(first)) for side in (first > second, first < second)
+                intervals.proportion(int(side.sum()), len(first), self.confidence)
+                for side in (first > second, first < second)
             )
             return intervals.subtract(wins, losses).clipped(-1, 1)
         return intervals.subtract(self.mean(), other.mean())
@@ -67,8 +77,9 @@ class Sample(NamedTuple):
         if self.scale == "binary":
             return intervals.divide(self.mean(), other.mean())
         if self.scale == "ratio":
-            return Interval(*np.exp(intervals.difference(np.log(first), np.log(second), paired=paired)).tolist())
-        return intervals.ratio(first, second, paired=paired)
+            logs = intervals.difference(np.log(first), np.log(second), paired=paired, confidence=self.confidence)
+            return Interval(*np.exp(logs).tolist())
+        return intervals.ratio(first, second, paired=paired, confidence=self.confidence)
 
     def _beside(self, other: Self) -> tuple[np.ndarray, np.ndarray, bool]:
         """Both samples' values by seed, and whether they have the same seeds, and so are paired."""
@@ -80,4 +91,4 @@ class Sample(NamedTuple):
         share, trials = float(self.values.mean()) if means else np.nan, float(len(means))
         if len(means) > 1 and (variance := np.var(means, ddof=1) / len(means)) > 1e-12:
             trials = float(np.clip(share * (1 - share) / variance, len(means), len(self.values)))
-        return intervals.proportion(share * trials, trials)
+        return intervals.proportion(share * trials, trials, self.confidence)

@@ -7,7 +7,7 @@ from itertools import chain, product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveInt, field_validator
 
 from handrail.core.errors import HandrailError, nearest
 from handrail.core.settings import Settings, merge, named, read_toml
@@ -16,6 +16,7 @@ from handrail.diagnostics.detectors.registry import DETECTORS, Detector, choose_
 from handrail.integrations.highway_env.scenario import Scenario, read_scenarios
 from handrail.lab.studies.claims import Claim, check_names, matching
 from handrail.lab.studies.counterfactuals import Disturb, WhatIfEvaluation
+from handrail.lab.studies.guarding import Guarding
 from handrail.lab.studies.measures import Measure, measures_for
 from handrail.lab.studies.playing import PlaySettings
 from handrail.lab.studies.post_training import PostTraining
@@ -25,7 +26,18 @@ from handrail.lab.worlds.highway.settings import HighwaySettings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
-_AS_WRITTEN = ("question", "answered_by", "seeds", "claims", "play", "what_if", "disturb", "published")
+_AS_WRITTEN = (
+    "question",
+    "answered_by",
+    "seeds",
+    "looks",
+    "claims",
+    "play",
+    "guard",
+    "what_if",
+    "disturb",
+    "published",
+)
 
 
 class StudyFile(Settings):
@@ -34,11 +46,15 @@ class StudyFile(Settings):
     question: str = ""
     answered_by: str | None = Field(None, description="For a question that no claim decides: a measure to rank by.")
     seeds: int = Field(5, ge=1, description="Trials for each variant, with seeds 0, 1, 2 and so on.")
+    looks: tuple[PositiveInt, ...] = Field(
+        (), max_length=20, description="If seeds may be added later, the numbers of them at which claims are judged."
+    )
     run: dict[str, Any] = Field({}, description="Settings that the variants share.")
     worlds: dict[str, dict[str, Any]] = Field({}, description="Settings that the variants in one world share.")
     variants: dict[str, dict[str, Any]] = Field({"default": {}}, min_length=1)
     sizes: dict[str, dict[str, Any]] = Field({}, description="Each is laid over the whole file when it is asked for.")
     play: PlaySettings | None = None
+    guard: Guarding | None = None
     what_if: WhatIfEvaluation | None = None
     disturb: Disturb | None = None
     scenarios: tuple[str, ...] = Field((), description="On a highway, the scenario files to probe in place of `paper`.")
@@ -84,10 +100,12 @@ class Study:
     scenarios: tuple[Scenario, ...] = ()
     detectors: Sequence[Detector] = DETECTORS
     answered_by: str | None = None
+    looks: tuple[int, ...] = ()
+    guard: Guarding | None = None
 
     @property
     def post_training(self) -> list[PostTraining]:
-        return [each for each in (self.play, self.what_if, self.disturb) if each]
+        return [each for each in (self.play, self.guard, self.what_if, self.disturb) if each]
 
     def measures(self, variant: str) -> dict[str, Measure]:
         return measures_for(self.variants[variant], self.post_training)

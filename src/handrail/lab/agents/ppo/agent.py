@@ -106,7 +106,7 @@ class PPO(eqx.Module):
             weights, _ADAM.init(weights), hyperparameters, worlds, memory, memory, totals, key, zero, zero, movement
         )
 
-    @compiled(lambda agent: max(agent.settings.hidden), donate_argnames="state")
+    @compiled(lambda agent: agent.settings.batch_size * max(agent.settings.hidden), donate_argnames="state")
     def advance(self, state: PPOState, progress: float) -> tuple[PPOState, Update]:
         """Gather one buffer and learn from it. `progress`, 0 to 1, moves the schedules."""
         settings, weights = self.settings, state.weights
@@ -126,10 +126,10 @@ class PPO(eqx.Module):
         totals, running = _tally(state.totals, steps, curiosity)
         movement, movements = jax.lax.scan(jax.vmap(_follow), state.movement, steps)
 
-        heads = ("Policy/Extrinsic Value Estimate", "Policy/Curiosity Value Estimate")
+        heads = [f"Policy/{name} Value Estimate" for name in self._discounts]
         statistics = {
             "Policy/Entropy": steps.entropy.mean(),
-            **dict(zip(heads, values.mean(axis=(0, 1)), strict=False)),
+            **dict(zip(heads, values.mean(axis=(0, 1)), strict=True)),
             "Policy/Learning Rate": hyperparameters.learning_rate,
             "Policy/Epsilon": hyperparameters.clip,
             "Policy/Beta": hyperparameters.entropy_weight,
@@ -148,18 +148,20 @@ class PPO(eqx.Module):
         values_after, _ = respond(critic, steps.reached, memories)
         # The task ends at a termination. Curiosity does not, or it would pay the agent to put off the goal.
         # It goes on from the last state acted in: a terminal state's value is never trained, and runs away.
-        beyond_the_end = values.at[..., 0].set(0)
+        streams = self._streams(steps, curiosity)
+        beyond_the_end = values * jnp.array([name == "Curiosity" for name in streams])
         values_after = jnp.where(steps.outcome.terminated[..., None], beyond_the_end, values_after)
-        streams = [steps.outcome.reward, curiosity] if len(self._discounts) == 2 else [steps.outcome.reward + curiosity]
         each_head = advantages(
-            jnp.stack(streams, axis=-1),
+            jnp.stack(list(streams.values()), axis=-1),
             values,
             values_after,
             steps.ended[..., None],
-            jnp.array(self._discounts),
+            jnp.array(list(self._discounts.values())),
             self.settings.gae_lambda,
         )
-        advantage = each_head.mean(axis=-1)
+        # With a cost critic, standardising does the work of the usual division by 1 + the multiplier.
+        multiplier = _penalties(steps).mean()
+        advantage = (each_head * jnp.array([-multiplier if name == "Cost" else 1 for name in streams])).mean(axis=-1)
         advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-10)
         memories = jnp.concatenate([memory[None], memories * ~steps.ended[..., None]])
         return Sequences(steps, memories[:-1], advantage, each_head + values), values, memories[-1]
@@ -175,7 +177,7 @@ class PPO(eqx.Module):
             return pieces.reshape(settings.buffer_size // length, length, *column.shape[2:])
 
         pool, count = jax.tree.map(cut, sequences), settings.buffer_size // length
-        orders = jax.vmap(lambda key: jax.random.permutation(key, count))(jax.random.split(key, settings.epochs))
+        orders = _shuffles(key, settings.epochs, count)
         is_separate = settings.curiosity.combine == "separate"
         rates = (
             hyperparameters.learning_rate,
@@ -202,10 +204,20 @@ class PPO(eqx.Module):
         return jax.tree.map(lambda start, end: end + (start - end) * (1 - progress), hyperparameters, ends)
 
     @property
-    def _discounts(self) -> list[float]:
-        curiosity = self.settings.curiosity
-        has_own_head = curiosity.strength and curiosity.combine == "separate"
-        return [self.settings.discount, curiosity.discount] if has_own_head else [self.settings.discount]
+    def _discounts(self) -> dict[str, float]:
+        """For each of the critic's heads."""
+        settings, curiosity = self.settings, self.settings.curiosity
+        discounts = {"Extrinsic": settings.discount}
+        if curiosity.strength and curiosity.combine == "separate":
+            discounts["Curiosity"] = curiosity.discount
+        return discounts | ({"Cost": settings.discount} if settings.cost_critic else {})
+
+    def _streams(self, steps: Steps, curiosity: jax.Array) -> dict[str, jax.Array]:
+        """What each head sums. The budget's penalty moves, so a cost critic counts the collisions themselves."""
+        heads, collisions = self._discounts, steps.outcome.collision.astype(jnp.float32)
+        reward = steps.outcome.reward + (_penalties(steps) * collisions if "Cost" in heads else 0)
+        streams = {"Extrinsic": reward + (0 if "Curiosity" in heads else curiosity), "Curiosity": curiosity}
+        return {name: streams.get(name, collisions) for name in heads}
 
 
 def ppo_loss(
@@ -228,6 +240,18 @@ def ppo_loss(
         loss += curiosity_loss(forward, inverse)
         reported |= {"Losses/Curiosity Forward Loss": forward, "Losses/Curiosity Inverse Loss": inverse}
     return loss, reported
+
+
+def _penalties(steps: Steps) -> jax.Array:
+    """What the budget charged for a collision at each step."""
+    return (steps.notes or {}).get("budget_penalty", jnp.float32(0))
+
+
+def _shuffles(key: jax.Array, rows: int, count: int) -> jax.Array:
+    """Orders of 0 to `count`. Each number rides in a random key's lowest bits, since XLA sorts pairs slowly."""
+    low_bits = jnp.uint32(2 ** (count - 1).bit_length() - 1)
+    keys = (jax.random.bits(key, (rows, count)) & ~low_bits) | jnp.arange(count, dtype=jnp.uint32)
+    return jax.lax.sort(keys, is_stable=False) & low_bits
 
 
 def _moved(part: Any, direction: Any, rate: Any) -> Any:

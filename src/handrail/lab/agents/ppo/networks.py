@@ -60,8 +60,9 @@ def respond(tower: Tower, observations: jax.Array, memory: jax.Array) -> tuple[j
     """One step, for any batch: the outputs, and the memory after it."""
     features = swish_layers(tower.body, observations)
     if tower.lstm:
-        memory = _remember(tower.lstm.from_hidden, linear(tower.lstm.from_inputs, features), memory)
-        features = _hidden(memory)
+        gates = linear(tower.lstm.from_inputs, features)
+        features, cell = _remember(tower.lstm.from_hidden, gates, *jnp.split(memory, 2, axis=-1))
+        memory = jnp.concatenate([features, cell], axis=-1)
     return linear(tower.head, features), memory
 
 
@@ -82,33 +83,54 @@ def _hidden(memory: jax.Array) -> jax.Array:
     return memory[..., : memory.shape[-1] // 2]
 
 
-def _remember(from_hidden: jax.Array, gates: jax.Array, memory: jax.Array) -> jax.Array:
-    hidden, cell = jnp.split(memory, 2, axis=-1)
-    admit, keep, candidate, emit = jnp.split(gates + hidden @ from_hidden, 4, axis=-1)
-    cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(admit) * jnp.tanh(candidate)
-    return jnp.concatenate([jax.nn.sigmoid(emit) * jnp.tanh(cell), cell], axis=-1)
+def _remember(from_hidden: jax.Array, gates: jax.Array, hidden: jax.Array, cell: jax.Array) -> tuple[jax.Array, ...]:
+    admit, keep, candidate, emit = _opened(gates + hidden @ from_hidden)
+    cell = keep * cell + admit * candidate
+    return emit * jnp.tanh(cell), cell
+
+
+def _opened(gates: jax.Array) -> tuple[jax.Array, ...]:
+    admit, keep, candidate, emit = jnp.split(gates, 4, axis=-1)
+    return jax.nn.sigmoid(admit), jax.nn.sigmoid(keep), jnp.tanh(candidate), jax.nn.sigmoid(emit)
 
 
 def scan_memory(from_hidden: jax.Array, gates: jax.Array, memory: jax.Array, kept: jax.Array) -> jax.Array:
-    def step(memory: jax.Array, now: Any) -> tuple[jax.Array, jax.Array]:
-        memory = _remember(from_hidden, now[0], memory)
-        return memory * now[1], memory
+    def step(halves: Any, now: Any) -> tuple[Any, Any]:
+        halves = _remember(from_hidden, now[0], *halves)
+        return [half * now[1] for half in halves], halves
 
-    return jax.lax.scan(step, memory, (gates, kept))[1]
+    # Joined only at the end, since XLA does not vectorise what feeds a concatenation.
+    return jnp.concatenate(jax.lax.scan(step, jnp.split(memory, 2, axis=-1), (gates, kept))[1], axis=-1)
 
 
 def _recur_forward(from_hidden: jax.Array, gates: jax.Array, memory: jax.Array, kept: jax.Array) -> Any:
-    memories, pull_back = jax.vjp(lambda gates: scan_memory(from_hidden, gates, memory, kept), gates)
-    return memories, (pull_back, _hidden(jnp.concatenate([memory[None], (memories * kept)[:-1]])))
+    memories = scan_memory(from_hidden, gates, memory, kept)
+    return memories, (from_hidden, gates, jnp.concatenate([memory[None], (memories * kept)[:-1]]), kept)
 
 
 def _recur_backward(saved: Any, memories_gradient: jax.Array) -> Any:
-    pull_back, hidden_before = saved
-    (gates_gradient,) = pull_back(memories_gradient)
-    flat_hidden, flat_gates = (each.reshape(-1, each.shape[-1]) for each in (hidden_before, gates_gradient))
-    return flat_hidden.T @ flat_gates, gates_gradient, None, None
+    from_hidden, gates, before, kept = saved
+    hidden_before, cell_before = jnp.split(before, 2, axis=-1)
+    flat_hidden = hidden_before.reshape(-1, len(from_hidden))
+    admit, keep, candidate, emit = _opened(gates + (flat_hidden @ from_hidden).reshape(gates.shape))
+    shown = jnp.tanh(keep * cell_before + admit * candidate)
+    # How the first three gates move the cell, and the last the hidden state.
+    slopes = [candidate * admit * (1 - admit), cell_before * keep * (1 - keep), admit * (1 - candidate**2)]
+    slopes.append(shown * emit * (1 - emit))
+    to_hidden = from_hidden.T
+
+    def step(later: Any, now: Any) -> tuple[Any, jax.Array]:
+        (own_hidden, own_cell), kept, cell_slope, keep, gate_slopes = now
+        hidden = own_hidden + kept * later[0]
+        cell = own_cell + kept * later[1] + hidden * cell_slope
+        gates = gate_slopes * jnp.where(jnp.arange(4)[:, None] < 3, cell[:, None], hidden[:, None])
+        return (gates.reshape(len(gates), -1) @ to_hidden, cell * keep), gates
+
+    rows = jnp.split(memories_gradient, 2, axis=-1), kept, emit * (1 - shown**2), keep, jnp.stack(slopes, axis=2)
+    _, gates_gradient = jax.lax.scan(step, (jnp.zeros_like(shown[0]),) * 2, rows, reverse=True)
+    return flat_hidden.T @ gates_gradient.reshape(len(flat_hidden), -1), gates_gradient.reshape(gates.shape), None, None
 
 
-# Left to itself, JAX adds to the whole weight gradient at every time step. One product at the end is far cheaper.
+# JAX's own gradient does dozens of small operations at every time step. Most can be done for all steps at once.
 _recur = jax.custom_vjp(scan_memory)
 _recur.defvjp(_recur_forward, _recur_backward)

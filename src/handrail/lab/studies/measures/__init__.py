@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from handrail.lab.studies.counterfactuals import Disturb, WhatIfEvaluation
+from handrail.lab.studies.guarding import Guarding
 from handrail.lab.studies.measures import (
     behaviour,
     counterfactuals,
@@ -35,6 +36,8 @@ def measures_for(config: TrainConfig, post_training: Iterable[PostTraining]) -> 
                 for world in (None, *evaluation.elsewhere):
                     measures |= play.measures_in(world)
                 measures |= behaviour.MEASURES
+            case Guarding() if evaluation.applies_to(config):
+                measures |= play.GUARDED
             case WhatIfEvaluation():
                 measures |= counterfactuals.WHAT_IF
             case Disturb():

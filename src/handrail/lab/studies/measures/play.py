@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from handrail.diagnostics.result import RunAudit
+from handrail.lab.studies.guarding import Guarding
 from handrail.lab.studies.measures.general import Measure
 from handrail.lab.studies.playing import read_play
 from handrail.metrics.behaviour import gc_ratio
@@ -44,3 +45,22 @@ def measures_in(world: str | None) -> dict[str, Measure]:
         ),
     }
     return {name_in(world, name): measure for name, measure in measures.items()}
+
+
+def _guarded(audit: RunAudit, name: str) -> float:
+    played = Guarding.read(audit.run.path)
+    return played[name] / played["runs"]
+
+
+def _guarded_gc_ratio(audit: RunAudit) -> float:
+    played = Guarding.read(audit.run.path)
+    return float(gc_ratio(played["goals"], played["collisions"]))
+
+
+GUARDED = {
+    "guarded_goals": Measure("Goals in a run of play under a guard", partial(_guarded, name="goals"), "positive"),
+    "guarded_collisions": Measure(
+        "Collisions in a run of play under a guard", partial(_guarded, name="collisions"), "positive"
+    ),
+    "guarded_gc_ratio": Measure("GC ratio over all play under a guard", _guarded_gc_ratio, "fraction"),
+}
