@@ -20,7 +20,6 @@ from handrail.core.settings import differences
 from handrail.lab.studies.jobs import Job, carry_out
 from handrail.lab.studies.results import analyse_study
 from handrail.lab.studies.study import Study, load_study
-from handrail.lab.training.config import TrainConfig
 
 PARTS = ROOT / "runs" / "parts"
 LISTS = ("seeds", "cpu_seconds", "wall_seconds")
@@ -44,10 +43,7 @@ def summary_of(study, variant, seed):
 
 def joined(old, new):
     """What is worked out from all seeds at once, and cannot be again from their measures, is dropped."""
-    config = old and TrainConfig.from_table(old["config"]).model_dump(
-        mode="json", exclude={"seed"}
-    )  # With newer settings.
-    if changes := differences(config, new["config"]):
+    if changes := differences(old.get("config", {}), new["config"]):
         raise SystemExit(f"The stored trials had other settings: {'; '.join(changes)}")
     measures, earlier = {}, old.get("measures", {})
     for name, each in new["measures"].items():

@@ -57,6 +57,10 @@ class _Sampling(Policy):
         self.output, self.memory_size = policy.output, policy.memory_size
         self.observation_shape, self.action_count = policy.observation_shape, policy.action_count
 
+    @property
+    def has_finite_weights(self) -> bool:
+        return self._policy.has_finite_weights
+
     def choose(self, observations: Any, memory: np.ndarray, space: Any, rng: Any, masks: Any = None) -> Choice:
         return self._policy.choose(observations, memory, space, self._rng, masks)
 
