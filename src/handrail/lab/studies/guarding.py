@@ -1,13 +1,21 @@
 """After a trial has trained with no intervention: fit a guard to its agent, and play it under that guard."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from handrail.control.guard.driver import Driver, Parts
+from handrail.control.guard.fitting import Trials, fit, learn
+from handrail.control.guard.settings import GuardSettings
+from handrail.control.guard.switch import Switching
 from handrail.evaluation.environments import make_world
 from handrail.evaluation.play import Session, play
+from handrail.evaluation.reliability.episodes import Setup
+from handrail.evaluation.reliability.settings import EvaluationSettings
+from handrail.evaluation.reliability.workers import open_pool
 from handrail.evaluation.summary import PlaySummary
 from handrail.io.policies import Policy, load_policy
 from handrail.io.policies.policy import Choice
@@ -22,6 +30,7 @@ class Guarding(PostTraining):
 
     budget: float = Field(0.1, gt=0, lt=1, description="The share of steps that it may take over.")
     steps: int = Field(200_000, ge=1000, le=10_000_000, description="The most to learn from.")
+    max_steps: int | None = Field(None, ge=1, description="A time limit for the episodes that it is fitted on.")
     seconds: int = Field(180, ge=1, le=100_000, description="Of each run of play.")
     runs: int = Field(5, ge=1, le=1000)
 
@@ -29,24 +38,26 @@ class Guarding(PostTraining):
         return not (config.intervention and config.intervention.build())
 
     def evaluate(self, config: TrainConfig, folder: Path) -> dict[str, Any]:
-        from handrail.control.guard.api import fit_guard
-        from handrail.lab.worlds.gym_adapters import WorldEnv
-
         if not self.applies_to(config):
             return {}
         world, policy = config.world.model_dump(), load_policy(folder)
-        guard = fit_guard(
-            _Sampling(policy, config.seed) if policy.is_stochastic else policy,
-            lambda: WorldEnv(**world),
-            budget=self.budget,
-            steps=self.steps,
-            seed=config.seed,
-            history=1,
-            workers=1,
-        )
+        guard = self._fitted(_Sampling(policy, config.seed) if policy.is_stochastic else policy, world, config.seed)
         home = make_world(world, self.runs)
-        episodes = play(guard.as_policy(), Session.of(home, self.seconds), config.seed + self.seconds, samples=False)
-        return {"verdict": guard.verdict, **PlaySummary(episodes, home.step_seconds, True, True).to_json()}
+        episodes = play(guard, Session.of(home, self.seconds), config.seed + self.seconds, samples=False)
+        return PlaySummary(episodes, home.step_seconds, True, True).to_json()
+
+    def _fitted(self, policy: Policy, world: dict[str, Any], seed: int) -> Policy:
+        """Without `fit_guard`'s own test, which takes longer than the fit. The play is its test."""
+        from handrail.lab.worlds.gym_adapters import WorldEnv
+
+        playing = EvaluationSettings(seed=seed, max_steps=self.max_steps, workers=1)
+        setup = Setup([policy], partial(WorldEnv, **world), None, None, playing)
+        settings = GuardSettings(budget=self.budget, steps=self.steps, seed=seed, history=1)
+        with open_pool(setup, may_stop=False) as pool:
+            trials, space = Trials(pool, settings, lambda *_: None), pool.player.copies.observation_space
+            fitted = fit(learn(trials), trials)
+        parts = Parts(policy, None, space, trials.edits, fitted.model, fitted.resting_action)
+        return Driver(parts, Switching(fitted.rule))
 
 
 class _Sampling(Policy):
