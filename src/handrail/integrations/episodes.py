@@ -107,7 +107,7 @@ class EpisodeTracker:
             "turning": round(float(turns(np.diff(episode.headings)).sum()), 3) if episode.headings else None,
             **{
                 name: float(notes[name])
-                for name in ("big_reward", "budget_penalty", "collision_budget")
+                for name in ("big_reward", "budget_penalty", "budget_at_ceiling", "collision_budget")
                 if name in notes
             },
         }

@@ -133,6 +133,14 @@ def test_the_budgets_penalty_rises_a_step_at_a_time_and_falls_when_it_is_kept(ru
     assert (played[0], played[-1]) == pytest.approx((-4, -2 * np.exp(0.1)), 1e-5)
 
 
+def test_a_ceiling_holds_the_penalty_to_what_the_task_has_lately_paid(run):
+    idle, learned = [(0, 0, 1, 0, 1)], [(6, 0, 0, 0, 0), (0, 0, 1, 0, 1)]
+    episodes = [idle, learned, *[learned] * 100]
+    played = last_rewards(run(episodes, budget=0.01, budget_rate=1, budget_start=5, budget_ceiling=10))
+    # Nothing paid leaves the least penalty. In the end a step pays 3, and a collision costs ten of them.
+    assert (played[0], played[1], played[-1]) == pytest.approx((-5, -0.001, -30), 1e-3)
+
+
 @pytest.mark.parametrize("method", [2, 2.0, np.int64(2), "2"])
 def test_a_method_is_applied_or_refused_however_it_is_spelt(method):
     with suppress(HandrailError):

@@ -173,14 +173,15 @@ def test_frequent_failures_have_a_limit_that_can_be_set():
     assert (kinds(run), kinds(run, max_failure_rate=0.3)) == (["frequent-failures"], [])
 
 
-def test_a_missed_budget_is_said(tmp_path):
-    with handrail.RecordRun(handrail.ShapeReward(Line(), budget=0.1), tmp_path) as env:
+@pytest.mark.parametrize(("ceiling", "is_out_of_reach"), [(None, False), (1e6, False), (0.001, True)])
+def test_a_missed_budget_is_said_and_whether_it_is_out_of_reach(tmp_path, ceiling, is_out_of_reach):
+    with handrail.RecordRun(handrail.ShapeReward(Line(), budget=0.1, budget_ceiling=ceiling), tmp_path) as env:
         for seed in range(60):
             env.reset(seed=seed)
             while not env.step(np.float32([-env.unwrapped.side]))[2]:  # Straight into the pit.
                 pass
-    messages = [each.message for each in handrail.audit(tmp_path).runs[0].alarms]
-    assert any("The collision budget is missed" in message for message in messages)
+    [missed] = [each for each in handrail.audit(tmp_path).runs[0].alarms if "budget is missed" in each.message]
+    assert ("out of reach" in missed.message) == ("A budget of 1 is within reach" in missed.message) == is_out_of_reach
 
 
 def test_an_alarm_is_not_cleared_while_the_agent_is_still_bad():

@@ -8,14 +8,16 @@ from builders import TINY_MAZE, training_files
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from handrail import HandrailError, load_policy, load_run
+from handrail.control.shaping.settings import Intervention
 from handrail.io.policies.actor import Actor, describe_actor
 from handrail.lab.agents.ppo import networks
-from handrail.lab.agents.ppo.agent import PPO, Hyperparameters, ppo_loss
+from handrail.lab.agents.ppo.agent import PPO, Hyperparameters, _shuffles, ppo_loss
 from handrail.lab.agents.ppo.curiosity import errors
 from handrail.lab.agents.ppo.rollout import advantages, roll_out
 from handrail.lab.agents.settings import PPOSettings
 from handrail.lab.training import loop
 from handrail.lab.training.config import resolve_config
+from handrail.lab.worlds.shaped import intervened
 from handrail.lab.worlds.world import Outcome, World
 
 KEY = jax.random.PRNGKey(0)
@@ -118,6 +120,33 @@ def test_curiosity_has_its_own_head_or_joins_the_reward(combine):
     forward, inverse = map(jnp.mean, errors(state.weights.curiosity, steps.observation, steps.action, steps.reached))
     expected = 0.5 * ((values - batch.returns) ** 2).mean() - 0.01 * steps.entropy.mean() + 2 * forward + 8 * inverse
     assert (loss, parts["Losses/Policy Loss"]) == (pytest.approx(float(expected), rel=1e-4), pytest.approx(0, abs=1e-5))
+
+
+class Bumpy(Recall):
+    """Every `plus` is also a collision."""
+
+    def step(self, state, action, key):
+        state, outcome = super().step(state, action, key)
+        return state, outcome._replace(collision=action)
+
+
+def test_a_cost_critic_counts_collisions_and_the_penalty_weighs_its_advantage():
+    world = intervened(Bumpy(), Intervention(budget=0.1, budget_start=3))
+    agent = PPO(world, PPOSettings(**SMALL, gae_lambda=1, discount=0.5, cost_critic=True))
+    state = agent.initial_state(0)
+    *_, steps = roll_out(world, state.weights.actor, state.worlds, state.actor_memory, KEY, 4)
+    batch, values, _ = agent.value(state.weights.critic, steps, jnp.zeros((4, 16)), state.critic_memory)
+    expected = [0.5**3 * steps.outcome.goal[3], 0.5 ** np.arange(4) @ steps.action]
+    np.testing.assert_allclose(batch.returns[0].T, expected, atol=1e-5)
+    weighed = (batch.returns - values) @ np.array([1, -3])
+    np.testing.assert_allclose(batch.advantage, (weighed - weighed.mean()) / weighed.std(), atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [1, 5, 32])
+def test_each_epoch_has_every_sequence_once_in_a_fair_order(count):
+    orders = np.array(_shuffles(KEY, 2000, count))
+    assert (np.sort(orders) == np.arange(count)).all()
+    np.testing.assert_allclose(orders.mean(axis=0), (count - 1) / 2, atol=count / 40)
 
 
 @pytest.mark.slow

@@ -54,3 +54,25 @@ def test_shares_of_trials_are_covered_when_pooled_or_paired(seeds, agreement):
         paired.append(judged("binary", values=values, variant="a1", minus="b", above=0).interval)
     for found, truth in ((pooled, 0.6), (paired, 0.3)):
         assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.92
+
+
+def judged_at(looks, values):
+    samples = {"a": {"x": Sample.of("world", range(len(values)), values, "any")}}
+    return judge(Claim(text="", measure="x", variant="a", above=0), samples, looks)
+
+
+def test_only_the_planned_numbers_of_seeds_are_judged():
+    values = [1, 2, 3, 2, -90, 50]
+    assert judged_at((4, 8), values[:3]).outcome == "inconclusive"
+    assert judged_at((4, 8), values) == judged_at((4, 8), values[:4])
+    # Student's t at 3 degrees of freedom and 97.5% is 4.177.
+    assert judged_at((4, 8), values).interval == pytest.approx((2, 0.295, 3.705), abs=1e-3)
+
+
+def test_adding_seeds_until_a_claim_is_decided_keeps_the_error_rate():
+    studies, stops = np.random.default_rng(0).normal(size=(400, 24)), (3, 6, 12, 24)
+
+    def errors(looks):
+        return np.mean([any(judged_at(looks, each[:n]).outcome != "inconclusive" for n in stops) for each in studies])
+
+    assert errors(stops) < 0.065 < 0.11 < errors(())

@@ -27,6 +27,25 @@ measure = "idle"
 variant = "*"
 above = 0.5
 """
+GUARDED_STUDY = """
+seeds = 1
+play = { seconds = [100], runs = 2 }
+guard = { budget = 0.5, steps = 2000, max_steps = 20, seconds = 100, runs = 2 }
+[run]
+steps = 512
+agent = { name = "ppo", hidden = [8], buffer_size = 256, epochs = 1 }
+[run.world]
+name = "cliff-maze"
+size = 3
+stride = 1
+start = [0, 3]
+goal = [3, 0, 3, 0]
+cliffs = [[2, 0, 2, 1]]
+region = [2, 2, 2, 2]
+[variants]
+plain = {}
+penalised.intervention.method = 1
+"""
 CROWD_STUDY = """
 seeds = 1
 play = { seconds = [51], runs = 1, usual_rewards = true, elsewhere = ["street"] }
@@ -95,6 +114,25 @@ def test_the_interventions_are_table_4s_on_the_papers_cases():
             (each.intervention.penalty, each.intervention.switch_off, each.intervention.condition) for each in methods
         ]
         assert table == [(0, False, None), (1, False, None), (1, True, None), (1, True, "gc"), (1, True, "correlation")]
+
+
+def test_the_time_penalty_changes_only_pyramids_case_and_the_budgets():
+    case = load_study("time-penalty", size="narrow").variants["pyramids-7"]
+    old, new = (load_study(name, size="narrow") for name in ("interventions", "time-penalty-interventions"))
+    changed = {name for name, config in old.variants.items() if config != new.variants[name]}
+    assert changed == {name for name in old.variants if name.startswith("pyramids-") or name.endswith("-budget")}
+    assert {config.world for name, config in new.variants.items() if name.startswith("pyramids-")} == {case.world}
+    assert new.claims == old.claims
+
+
+@pytest.mark.slow
+def test_only_agents_without_an_intervention_are_guarded(tmp_path, handrail_cli):
+    (tmp_path / "study.toml").write_text(GUARDED_STUDY)
+    assert handrail_cli("study", tmp_path / "study.toml", "--out", tmp_path / "out", "--workers", 1)[0] == 0
+    variants = json.loads((tmp_path / "out/results.json").read_text())["variants"]
+    plain = {name: each["estimate"] for name, each in variants["plain"]["measures"].items()}
+    assert plain["guarded_collisions"] < plain["play_collisions"] / 2
+    assert "guarded_collisions" not in variants["penalised"]["measures"]
 
 
 def test_play_elsewhere_needs_a_world_that_fits():

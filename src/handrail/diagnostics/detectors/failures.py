@@ -17,6 +17,7 @@ KIND = "frequent-failures"
 USUAL_LIMIT = 0.1
 _EXPLORING_ABOVE, _RECOVERED, _CLEAR_COST = 0.2, 0.7, 0.1
 _NO_CRASH, _FEWEST_WINDOWS = r"(?i)time_?out|time_limit|success|goal|reach|complete|out_of_bounds|motion_end", 3
+_MOSTLY = 0.8
 _BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
 
 
@@ -140,8 +141,19 @@ def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
         f"The collision budget is missed: {rate} collisions an episode in the last {len(history.recent):,}, "
         f"against a budget of {short_number(budget)}."
     )
-    advice = "Raise budget_rate, or train for longer. If it is still missed, the budget is out of reach."
     facts = {"collisions": rate.estimate, "low": rate.low, "high": rate.high, "budget": budget}
+    is_capped = evidence.run.episodes.tail(len(history.recent)).get_column("budget_at_ceiling", default=pl.Series([0]))
+    if is_capped.fill_null(0).to_numpy().mean() < _MOSTLY:
+        advice = "Raise budget_rate, or train for longer. With a budget_ceiling, this says when it is out of reach."
+    elif history.is_rising(-COLLISIONS, 0):
+        advice = "The penalty is at its ceiling, but collisions are still falling: train for longer."
+    else:
+        facts["within_reach"] = rate.high
+        message += (
+            " It is out of reach at this ceiling: the penalty can rise no more, and collisions have levelled off. "
+            f"A budget of {short_number(rate.high)} is within reach."
+        )
+        advice = "Loosen the budget, or raise budget_ceiling and accept less reward."
     return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Collisions an episode", COLLISIONS),))
 
 
