@@ -18,7 +18,13 @@ settings.load_profile("repeatable")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=1, help="How often each run in test_kills.py is struck.")
+    parser.addoption("--kills", type=int, default=20, help="About how many kills the kill tests share.")
+
+
+@pytest.fixture
+def kills(request):
+    """How many kills make that share of `--kills`."""
+    return lambda share: max(1, round(share * request.config.getoption("kills")))
 
 
 @pytest.fixture(scope="session", autouse=True)

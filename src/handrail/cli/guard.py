@@ -95,16 +95,19 @@ def guard(
     from handrail.control.guard.api import fit_guard
     from handrail.core.user_code import trust_modules
     from handrail.io.guards import is_guard
+    from handrail.io.runs.files import PARTIAL_SUFFIX
     from handrail.ui.report.guard import guard_section
 
-    if out.exists() and not (out.is_dir() and (is_guard(out) or not any(out.iterdir()))):
+    is_empty = all(each.suffix == PARTIAL_SUFFIX for each in out.glob("*"))  # But for what a kill left.
+    if out.exists() and not (out.is_dir() and (is_guard(out) or is_empty)):
         raise HandrailError(f"{out} holds something that is not a guard: choose another --out")
     trust_modules(trust, typed=[policy, env, fallback, success, failure])
     given |= {name: read_share(given[name], f"--{name}") for name in ("budget", "disturb") if given[name]}
     with redirect_stdout(sys.stderr):  # An environment may print, and must not spoil the JSON.
         fitted = fit_guard(**given, progress=True)
+        for name in ("guard.onnx", "report.html"):  # First, so that no kill leaves an old one beside the new guard.
+            (out / name).unlink(missing_ok=True)
         fitted.save(out)
-        (out / "guard.onnx").unlink(missing_ok=True)
         if find_spec("onnx"):
             fitted.export_onnx(out / "guard.onnx")
         fitted.write_report(out / "report.html")

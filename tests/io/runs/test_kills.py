@@ -1,4 +1,4 @@
-"""`pytest tests/io/runs/test_kills.py --kills 26` makes that many for each case."""
+"""Training is killed at random moments. It has a tenth of `--kills`."""
 
 import os
 import random
@@ -59,7 +59,7 @@ def outcome(folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [*STEERED, "rules"])
-def test_a_run_struck_at_any_moment_opens_and_resumes_bit_for_bit(tmp_path, request, handrail_cli, case):
+def test_a_run_struck_at_any_moment_opens_and_resumes_bit_for_bit(tmp_path, kills, handrail_cli, case):
     whole, rng = tmp_path / "whole", random.Random(case)
     if case == "rules":
         flags = ["train", "--world", "cliff-maze", *as_flags(RULED), "--set", "agent.learning_rate=100"]
@@ -69,7 +69,7 @@ def test_a_run_struck_at_any_moment_opens_and_resumes_bit_for_bit(tmp_path, requ
     wanted, strikes, out = outcome(whole), 0, tmp_path / "struck"
     assert wanted[-1]
 
-    while strikes < request.config.getoption("kills"):
+    while strikes < kills(0.025):
         command = [sys.executable, "-c", COMMAND, *flags, "--out", out, "--resume"]
         with subprocess.Popen(command, start_new_session=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
             way = strike(run, out, whole, rng)
