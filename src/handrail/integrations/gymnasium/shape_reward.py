@@ -30,7 +30,7 @@ class ShapeReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordC
         budget: The mean collisions an episode that you accept. The penalty adapts until it is met.
         budget_rate: The most that one episode moves the log of that penalty. 0.02 by default.
         budget_start: Where that penalty starts. 0.01 by default.
-        budget_ceiling: The most that it may be, in steps' worth of the task's reward. 30 is a good start.
+        budget_ceiling: The most that it may be, in steps' worth of the task's reward. Try a good episode's length.
         penalty: A fixed cost for each collision.
         switch_off: Whether a collision terminates the episode.
         condition: `"gc"` or `"correlation"`: what decides the reward for a goal.

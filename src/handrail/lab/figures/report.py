@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from handrail.core.finding import Finding, rank
-from handrail.core.text import counted
+from handrail.core.text import counted, listed
 from handrail.diagnostics.result import RunAudit
 from handrail.lab.figures.cases import case_section, ranking_tables
 from handrail.lab.figures.study import study_figures
+from handrail.lab.studies.claims import confidence_at
 from handrail.lab.studies.results import StudyResult
 from handrail.ui.report.document import Card, Report, Section, Table
 from handrail.ui.report.figure import slug
@@ -24,6 +25,9 @@ def study_report(result: StudyResult) -> Report:
     needed = "unlearning" if result.off_policy_trials else "regression"
     was_checked = any(needed in audit.assessment.checked for audit in trials)
     standing = alarms[0] if alarms else "clear" if was_checked and not result.unwarned else "unchecked"
+    if study.looks:
+        looks = listed(map(str, sorted(set(study.looks))), "or")
+        facts = [*facts, f"Claims are judged on the first {looks} seeds, at {confidence_at(study.looks):.1%}."]
     section = Section(
         name=study.name,
         standing=answer.standing if answer else standing,

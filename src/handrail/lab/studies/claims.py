@@ -102,8 +102,7 @@ def judge(claim: Claim, by_variant: Samples, looks: Sequence[int] = ()) -> Judge
         trained = min((each.seed_numbers.max(initial=-1) + 1 for each in chain(*each_variant)), default=0)
         if not (reached := [look for look in looks if look <= trained]):
             return Judgement(claim, Interval(_measured(claim, *samples).estimate), "inconclusive")
-        confidence = 1 - (1 - intervals.CONFIDENCE) / len(set(looks))
-        samples = [sample.first(max(reached))._replace(confidence=confidence) for sample in samples]
+        samples = [sample.first(max(reached))._replace(confidence=confidence_at(looks)) for sample in samples]
     interval = _measured(claim, *samples)
     above = -np.inf if claim.above is None else claim.above
     below = np.inf if claim.below is None else claim.below
@@ -114,6 +113,10 @@ def judge(claim: Claim, by_variant: Samples, looks: Sequence[int] = ()) -> Judge
     if interval.high <= above or below <= interval.low:
         return Judgement(claim, interval, "not reproduced")
     return Judgement(claim, interval, "inconclusive")
+
+
+def confidence_at(looks: Sequence[int]) -> float:
+    return 1 - (1 - intervals.CONFIDENCE) / len(set(looks))
 
 
 def _measured(claim: Claim, sample: Sample, other: Sample | None = None) -> Interval:
