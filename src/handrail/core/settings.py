@@ -164,13 +164,20 @@ def _is_table(value: Any) -> bool:
     return isinstance(value, str | Mapping)
 
 
+_BEFORE_THEY_WERE_SETTINGS: dict[str, Table] = {
+    "agent.": {"cost_critic": False},
+    "intervention.": {"budget_ceiling": None},
+}
+
+
 def differences(old: Mapping[str, Any], new: Mapping[str, Any], prefix: str = "") -> list[str]:
-    """Each key of `old` that `new` changes. A key that only `new` has is a setting added since.
+    """Each key of `old` that `new` changes. A key that only `new` has is a setting added since, and seldom a change.
 
     But rules, and the settings of a user's own world, have no fixed keys: there a new key is a change.
     """
     changes, is_open = [], prefix == "rules." or (prefix == "world." and ":" in str(old.get("name")))
-    for key, was in ((dict.fromkeys(new) if is_open else {}) | dict(old)).items():
+    implied = {key: was for key, was in _BEFORE_THEY_WERE_SETTINGS.get(prefix, {}).items() if key in new}
+    for key, was in ((dict.fromkeys(new) if is_open else implied) | dict(old)).items():
         now = new.get(key)
         if isinstance(was, Mapping) and isinstance(now, Mapping):
             changes += differences(was, now, f"{prefix}{key}.")

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import polars as pl
 import pytest
@@ -173,15 +174,38 @@ def test_frequent_failures_have_a_limit_that_can_be_set():
     assert (kinds(run), kinds(run, max_failure_rate=0.3)) == (["frequent-failures"], [])
 
 
-@pytest.mark.parametrize(("ceiling", "is_out_of_reach"), [(None, False), (1e6, False), (0.001, True)])
-def test_a_missed_budget_is_said_and_whether_it_is_out_of_reach(tmp_path, ceiling, is_out_of_reach):
-    with handrail.RecordRun(handrail.ShapeReward(Line(), budget=0.1, budget_ceiling=ceiling), tmp_path) as env:
-        for seed in range(60):
-            env.reset(seed=seed)
-            while not env.step(np.float32([-env.unwrapped.side]))[2]:  # Straight into the pit.
-                pass
-    [missed] = [each for each in handrail.audit(tmp_path).runs[0].alarms if "budget is missed" in each.message]
-    assert ("out of reach" in missed.message) == ("A budget of 1 is within reach" in missed.message) == is_out_of_reach
+class Bumping(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(1)
+
+    def __init__(self, reward, collisions):
+        self.reward, self.collisions = reward, iter(collisions)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, self.reward, False, True, {"collision": next(self.collisions)}
+
+
+@pytest.mark.parametrize(
+    ("reward", "collisions", "settings", "words"),
+    [
+        (1, [1] * 60, {}, "With a budget_ceiling"),
+        (1, [1] * 60, {"budget_ceiling": 22, "budget_start": 5}, "still rising"),
+        (0, [1] * 60, {"budget_ceiling": 1e6}, "pays next to nothing"),
+        (1, [9 - each // 8 for each in range(60)], {"budget_ceiling": 2, "budget_start": 2}, "may still be falling"),
+        (1, [1] * 60, {"budget_ceiling": 2, "budget_start": 2}, "A budget of 1 is within reach"),
+    ],
+)
+def test_a_missed_budget_is_said_and_whether_it_is_out_of_reach(tmp_path, reward, collisions, settings, words):
+    with handrail.RecordRun(handrail.ShapeReward(Bumping(reward, collisions), budget=0.1, **settings), tmp_path) as env:
+        for _ in collisions:
+            env.reset()
+            env.step(0)
+    audit = handrail.audit(tmp_path, mute=["recklessness", "not-learning"])
+    [missed] = [each for each in audit.runs[0].alarms if "budget is missed" in each.message]
+    assert words in missed.message + missed.next_step
+    assert ("It looks out of reach" in missed.message) == ("within reach" in words)
 
 
 def test_an_alarm_is_not_cleared_while_the_agent_is_still_bad():

@@ -76,3 +76,9 @@ def test_adding_seeds_until_a_claim_is_decided_keeps_the_error_rate():
         return np.mean([any(judged_at(looks, each[:n]).outcome != "inconclusive" for n in stops) for each in studies])
 
     assert errors(stops) < 0.065 < 0.11 < errors(())
+
+
+def test_a_look_is_reached_when_all_its_seeds_have_finished():
+    assert judged_at((6, 12), [5, 6, 5, 6, 5, np.nan]).outcome == "reproduced"
+    gaps = {"a": {"x": Sample.of("world", [0, 1, 2, 11], [5, 6, 5, 6], "any")}}
+    assert judge(Claim(text="", measure="x", variant="a", above=0), gaps, (6, 12)).outcome == "inconclusive"

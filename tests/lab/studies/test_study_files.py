@@ -3,6 +3,7 @@ import tomllib
 import pytest
 
 from handrail import HandrailError
+from handrail.core.settings import differences
 from handrail.lab.studies.study import BUILT_IN, built_in_studies, load_study
 
 CLAIM = '[[claims]]\ntext = "x"\nabove = 0\n'
@@ -69,3 +70,12 @@ def test_a_file_is_laid_over_the_study_that_it_extends(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "crowd"')
     with pytest.raises(HandrailError, match="the nearest is 'crowds'"):
         load_study(str(tmp_path / "mine.toml"))
+
+
+def test_a_run_from_before_a_setting_differs_from_one_that_uses_it():
+    old = {"agent": {"name": "ppo"}, "intervention": {"budget": 0.1}}
+    same, other = (
+        {"agent": {"name": "ppo", "cost_critic": critic}, "intervention": {"budget": 0.1, "budget_ceiling": ceiling}}
+        for critic, ceiling in ((False, None), (True, 30))
+    )
+    assert [len(differences(old, each)) for each in (same, other)] == [0, 2]

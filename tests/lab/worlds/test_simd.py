@@ -69,6 +69,9 @@ def test_a_batch_of_worlds_steps_as_single_worlds_do(name):
     "function",
     [
         lambda table: jnp.sort(table),
+        lambda table: table.ravel(order="F") + 1,
+        lambda table: (table > 2).max(),
+        lambda table: jax.lax.scan(lambda total, _: (total + 1, None), table, length=0)[0],
         lambda table: table.astype(jnp.int8) + 1,
         lambda table: jnp.tile(table + 1, 3000) * 2 + jnp.tile(table, 3000).sum(),
     ],
@@ -83,3 +86,4 @@ def test_batches_of_batches_and_shared_arguments():
     nested = jax.vmap(jax.vmap(vectorised(MOVES["transpose"]), in_axes=(0, None)), in_axes=(None, 0))
     assert kernels_in(nested, TABLES, TABLES[:2]) == 1
     np.testing.assert_array_equal(nested(TABLES, TABLES[:2]), TABLES.swapaxes(1, 2) - TABLES[:2, None])
+    np.testing.assert_array_equal(jax.vmap(lambda table: vectorised(jnp.add)(table, 1))(TABLES), TABLES + 1)

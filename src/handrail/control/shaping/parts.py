@@ -210,11 +210,13 @@ class CappedBudget(CollisionBudget):
     ceiling: float
 
     def initial(self, xp: ModuleType) -> Any:
-        return CappedMultiplier(*super().initial(xp), *xp.zeros(2), xp.asarray(False))
+        (penalty, debt), (earned, steps) = super().initial(xp), xp.zeros(2)
+        return CappedMultiplier(penalty, debt, earned, steps, xp.asarray(False))
 
     def remember(self, episode: Episode, memory: Any, xp: ModuleType) -> Any:
         penalty, debt = super().remember(episode, memory, xp)
-        earned, steps = _KEPT * memory.earned + abs(episode.reward), _KEPT * memory.steps + episode.length
+        size = xp.where(xp.isfinite(episode.reward), abs(episode.reward), 0)
+        earned, steps = _KEPT * memory.earned + size, _KEPT * memory.steps + episode.length
         most = xp.maximum(self.ceiling * earned / steps, LEAST_PENALTY)
         return CappedMultiplier(xp.minimum(penalty, most), debt, earned, steps, penalty >= _NEARLY * most)
 

@@ -17,7 +17,7 @@ KIND = "frequent-failures"
 USUAL_LIMIT = 0.1
 _EXPLORING_ABOVE, _RECOVERED, _CLEAR_COST = 0.2, 0.7, 0.1
 _NO_CRASH, _FEWEST_WINDOWS = r"(?i)time_?out|time_limit|success|goal|reach|complete|out_of_bounds|motion_end", 3
-_MOSTLY = 0.8
+_MOSTLY, _CLEAR_CHANGE, _LEAST_PENALTY = 0.8, 0.1, 1e-3
 _BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
 
 
@@ -142,19 +142,29 @@ def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
         f"against a budget of {short_number(budget)}."
     )
     facts = {"collisions": rate.estimate, "low": rate.low, "high": rate.high, "budget": budget}
-    is_capped = evidence.run.episodes.tail(len(history.recent)).get_column("budget_at_ceiling", default=pl.Series([0]))
-    if is_capped.fill_null(0).to_numpy().mean() < _MOSTLY:
-        advice = "Raise budget_rate, or train for longer. With a budget_ceiling, this says when it is out of reach."
-    elif history.is_rising(-COLLISIONS, 0):
-        advice = "The penalty is at its ceiling, but collisions are still falling: train for longer."
-    else:
+    if not (advice := _how_it_may_yet_be_met(evidence.run.episodes)):
         facts["within_reach"] = rate.high
         message += (
-            " It is out of reach at this ceiling: the penalty can rise no more, and collisions have levelled off. "
+            " It looks out of reach at this ceiling: the penalty is steady, and collisions show no clear fall. "
             f"A budget of {short_number(rate.high)} is within reach."
         )
         advice = "Loosen the budget, or raise budget_ceiling and accept less reward."
     return Finding(KIND, "warning", message, facts, advice, None, (history.curve("Collisions an episode", COLLISIONS),))
+
+
+def _how_it_may_yet_be_met(episodes: pl.DataFrame) -> str | None:
+    """From the last quarter of the episodes, against the quarter before."""
+    if "budget_at_ceiling" not in episodes:
+        return "Raise budget_rate, or train for longer. With a budget_ceiling, this says when it is out of reach."
+    half = episodes.tail(len(episodes) // 2).select("collisions", "budget_penalty", "budget_at_ceiling").fill_null(0)
+    before, now = (rows.mean().row(0, named=True) for rows in (half[: len(half) // 2], half[len(half) // 2 :]))
+    if now["budget_at_ceiling"] < _MOSTLY or now["budget_penalty"] > (1 + _CLEAR_CHANGE) * before["budget_penalty"]:
+        return "The penalty is still rising: raise budget_rate, or train for longer."
+    if now["budget_penalty"] < 2 * _LEAST_PENALTY:
+        return "The task pays next to nothing, so the ceiling allows no penalty. Drop the ceiling, or train on."
+    if now["collisions"] < (1 - _CLEAR_CHANGE) * before["collisions"]:
+        return "The penalty is at its ceiling, but collisions may still be falling: train for longer."
+    return None
 
 
 FREQUENT_FAILURES = Detector(KIND, frequent_failures, (), lambda _: [BUDGET])

@@ -99,7 +99,7 @@ def judge(claim: Claim, by_variant: Samples, looks: Sequence[int] = ()) -> Judge
     each_variant = [[by_variant[name][claim.measure] for name in matching(each, by_variant)] for each in claim.subjects]
     samples = list(map(Sample.pooled, each_variant))
     if looks:
-        trained = min((each.seed_numbers.max(initial=-1) + 1 for each in chain(*each_variant)), default=0)
+        trained = min((each.trained for each in chain(*each_variant)), default=0)
         if not (reached := [look for look in looks if look <= trained]):
             return Judgement(claim, Interval(_measured(claim, *samples).estimate), "inconclusive")
         samples = [sample.first(max(reached))._replace(confidence=confidence_at(looks)) for sample in samples]

@@ -23,16 +23,20 @@ class Sample(NamedTuple):
     values: np.ndarray
     scale: Scale = "any"
     confidence: float = intervals.CONFIDENCE
+    trained: int = 0
+    """How many seeds from 0 on have all finished, whether or not the measure is defined for them."""
 
     @classmethod
     def of(cls, world: str, seeds: Iterable[int | None], values: Iterable[float | None], scale: Scale) -> Self:
-        numbers = np.array(list(values), float)
+        seeds, numbers = list(seeds), np.array(list(values), float)
         is_defined = np.isfinite(numbers) & ((numbers > 0) | (scale != "ratio"))
-        return cls(np.array([f"{world} {seed}" for seed in seeds], str)[is_defined], numbers[is_defined], scale)
+        names, trained = np.array([f"{world} {seed}" for seed in seeds], str), min({*range(len(seeds) + 1)} - {*seeds})
+        return cls(names[is_defined], numbers[is_defined], scale, trained=trained)
 
     @classmethod
     def pooled(cls, samples: list[Self]) -> Self:
-        seeds, values = (np.array([each for sample in samples for each in sample[part]]) for part in (0, 1))
+        seeds = np.array([seed for sample in samples for seed in sample.seeds])
+        values = np.array([value for sample in samples for value in sample.values])
         return cls(seeds, values, samples[0].scale if samples else "any")
 
     @property
@@ -41,12 +45,8 @@ class Sample(NamedTuple):
         average = intervals.geometric_mean if self.scale == "ratio" else intervals.mean
         return {seed: average(self.values[self.seeds == seed]).estimate for seed in np.unique(self.seeds).tolist()}
 
-    @property
-    def seed_numbers(self) -> np.ndarray:
-        return np.array([int(seed.rpartition(" ")[2]) for seed in self.seeds], int)
-
     def first(self, seeds: int) -> Self:
-        is_kept = self.seed_numbers < seeds
+        is_kept = np.array([int(name.rpartition(" ")[2]) < seeds for name in self.seeds], bool)
         return self._replace(seeds=self.seeds[is_kept], values=self.values[is_kept])
 
     def mean(self) -> Interval:

@@ -216,8 +216,10 @@ class PPO(eqx.Module):
         """What each head sums. The budget's penalty moves, so a cost critic counts the collisions themselves."""
         heads, collisions = self._discounts, steps.outcome.collision.astype(jnp.float32)
         reward = steps.outcome.reward + (_penalties(steps) * collisions if "Cost" in heads else 0)
-        streams = {"Extrinsic": reward + (0 if "Curiosity" in heads else curiosity), "Curiosity": curiosity}
-        return {name: streams.get(name, collisions) for name in heads}
+        if "Curiosity" not in heads:
+            reward += curiosity
+        streams = {"Extrinsic": reward, "Curiosity": curiosity, "Cost": collisions}
+        return {name: streams[name] for name in heads}
 
 
 def ppo_loss(

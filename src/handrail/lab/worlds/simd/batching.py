@@ -19,13 +19,16 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def vectorised(function: _Function) -> _Function:
-    """Under `jax.vmap` on a CPU, run this function of one world as a kernel. Results differ only by rounding."""
+    """Under `jax.vmap` on a CPU, run this function of one world as a kernel. It then has no gradient.
+
+    Results differ by rounding, and where a number is NaN or too large for the integer that it is made into.
+    """
     with_rule = jax.custom_batching.custom_vmap(function)
 
     @with_rule.def_vmap
     def batch(copies: int, is_batched: Any, *arguments: Any) -> tuple[Any, Any]:
         def for_each_copy(leaf: jax.Array, has_copies: bool) -> jax.Array:
-            return leaf if has_copies else jnp.broadcast_to(leaf, (copies, *leaf.shape))
+            return leaf if has_copies else jnp.broadcast_to(leaf, (copies, *jnp.shape(leaf)))
 
         results = _on_batch(function, copies, jax.tree.map(for_each_copy, arguments, tuple(is_batched)))
         return results, jax.tree.map(lambda _: True, results)

@@ -77,7 +77,7 @@ def call_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any
     shapes = [jax.ShapeDtypeStruct((len(leaves[0]), *each.shape), as_words(each.dtype)) for each in wanted]
     call = jax.ffi.ffi_call(name, shapes, vmap_method="sequential")
     outputs = call(*(leaf.astype(as_words(leaf.dtype)) for leaf in leaves))
-    return structure.unflatten(output.astype(each.dtype) for output, each in zip(outputs, wanted, strict=True))
+    return jax.tree.unflatten(structure, (got.astype(each.dtype) for got, each in zip(outputs, wanted, strict=True)))
 
 
 def _load(source: Writer) -> str:

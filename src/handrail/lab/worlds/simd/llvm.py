@@ -75,7 +75,7 @@ class Writer:
         if name == "take":
             return self._gather(self._within(operands[1], self._value(operands[0])), result)
         kind, templates = operands[-1].dtype.kind, INSTRUCTIONS[name]
-        if not (template := templates.get(kind + result.dtype.kind * (templates is CONVERSIONS))):
+        if not (template := templates.get(kind + result.dtype.kind if templates is CONVERSIONS else kind)):
             raise Unsupported(f"{name} of {operands[-1].dtype}")
         return self._fill(template, kind, result.dtype.kind, *map(self._value, operands))
 

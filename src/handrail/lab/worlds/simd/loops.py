@@ -7,7 +7,8 @@ import numpy as np
 
 from handrail.lab.worlds.simd.program import Array, Operation, Program, Repeat
 
-_UNREAD, _LATER_SECTION, _ANYWHERE = -2, -1, -1
+_UNREAD, _LATER_SECTION = -2, -1  # In place of a loop's number.
+_ANYWHERE = -1  # In place of a slot's.
 
 
 @dataclass
@@ -46,14 +47,14 @@ class Fusion:
             readers = self._reader[cells]
             if (readers == _UNREAD).all() and not operation.is_needed:
                 continue
-            first = readers.max()
+            soonest = readers.max()
             is_in_step = (
-                first >= 0
-                and loops[first].size == len(cells)
+                soonest >= 0
+                and loops[soonest].size == len(cells)
                 and operation.result.is_contiguous
-                and ((readers == first) & (self._read_from[cells] == cells[0])).all()
+                and ((readers == soonest) & (self._read_from[cells] == cells[0])).all()
             )
-            latest = first if is_in_step else max(first + 1, 0)
+            latest = soonest if is_in_step else max(soonest + 1, 0)
             place = next((at for at in range(latest, len(loops)) if loops[at].size == len(cells)), len(loops))
             if place == len(loops):
                 loops.append(Loop(len(cells)))
@@ -72,7 +73,7 @@ class Fusion:
         reader, known = self._reader[cells], self._read_from[cells]
         start = cells[0] if array.is_contiguous and not is_table else _ANYWHERE
         self._is_shared[cells] |= (reader != _UNREAD) & (reader != place)
-        self._read_from[cells] = np.select(
-            [reader > place, reader < place, known == start], [known, start, start], _ANYWHERE
-        )
+        is_read_sooner, is_first_reading, is_read_alike = reader > place, reader < place, known == start
+        from_now_on = np.where(is_first_reading | is_read_alike, start, _ANYWHERE)
+        self._read_from[cells] = np.where(is_read_sooner, known, from_now_on)
         self._reader[cells] = np.maximum(reader, place)

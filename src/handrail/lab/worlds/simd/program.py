@@ -88,7 +88,7 @@ class Program:
             self._add(Operation("output", [array], self._like(array), number, is_needed=True))
 
     def _call(self, closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
-        jaxpr = closed.jaxpr
+        jaxpr: Any = closed.jaxpr
         known = dict(zip(jaxpr.invars, arguments, strict=True))
         known |= {
             var: constant(value, var.aval.dtype) for var, value in zip(jaxpr.constvars, closed.consts, strict=True)
@@ -117,6 +117,8 @@ class Program:
                 return [Array(join([self._stored(each).cells for each in operands], params[axis]), aval.dtype)]
             case "unstack":
                 return [operands[0].viewed(np.take, at, params["axis"]) for at in range(len(equation.outvars))]
+            case "reshape" if params["dimensions"]:
+                raise Unsupported("a reshape that also transposes")
             case "select_n" if operands[0].dtype != bool or len(operands) != 3:
                 raise Unsupported("a choice by number")
             case "integer_pow" if params["y"] == 2:
@@ -164,8 +166,8 @@ class Program:
         return result.viewed(np.reshape, shape)
 
     def _repeat(self, times: int, body: ClosedJaxpr, fixed: list[Array], first: list[Array]) -> list[Array]:
-        if len(body.out_avals) > len(first):
-            raise Unsupported("a scan with outputs")
+        if len(body.out_avals) > len(first) or not times:
+            raise Unsupported("a scan with outputs, or of no length")
         carried = list(map(self._like, first))
 
         def carry(arrays: list[Array]) -> None:
@@ -197,10 +199,10 @@ class Program:
 
 
 def _identity(name: str, dtype: np.dtype[Any]) -> Any:
-    if name in ("max", "min"):
+    if name in ("max", "min") and dtype.kind != "b":
         lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return lowest if name == "max" else highest
-    return name == "and"
+    return ~np.zeros((), dtype) if name == "and" else 0
 
 
 def _takes_blocks(params: dict[str, Any], rank: int) -> bool:
