@@ -12,6 +12,7 @@ from pathlib import Path
 
 import failures
 import guards
+import interventions
 import papers
 import validation
 from stored import RESULTS, ROOT, Table, judged_again, load
@@ -33,7 +34,7 @@ def as_markdown(table: Table, page: Path) -> str:
 def with_tables(page: Path) -> str:
     def fill(block: re.Match) -> str:
         name = block[2].replace("-", "_")
-        tables = vars(failures) | vars(guards) | vars(validation) | vars(papers)
+        tables = vars(failures) | vars(guards) | vars(validation) | vars(papers) | vars(interventions)
         return block[1] + as_markdown(tables[name](), page) + block[3]
 
     return BLOCK.sub(fill, page.read_text("utf-8"))

@@ -16,7 +16,7 @@ _RATINGS = {
     "q_variance": "Q variance",
     "decisiveness": "Decisiveness",
 }
-_PLAY = {"Goals": "play_goals", "Collisions": "play_collisions", "GC ratio": "play_gc_ratio"}
+PLAY = {"Goals": "play_goals", "Collisions": "play_collisions", "GC ratio": "play_gc_ratio"}
 _METHODS = ("exponential", "adaptive", "karino", "untried", "rehearsal")
 
 
@@ -26,7 +26,7 @@ def _reading(claim: Claim) -> str:
     return f"{kind}{'the spread of ' if claim.statistic == 'deviation' else ''}`{claim.measure}` {', '.join(bounds)}"
 
 
-def _claims(name: str, **repeats: str) -> Table:
+def claims(name: str, **repeats: str) -> Table:
     columns = [judgements_of(each) for each in (name, *repeats.values())]
     rows = [
         [first.claim.text, _reading(first.claim), first.interval, *(_OUTCOMES[each.outcome] for each in (first, *rest))]
@@ -53,7 +53,7 @@ def _with_the_papers(table: Table) -> Table:
 
 
 def maze_claims() -> Table:
-    return _claims("cliff-maze", Strict="cliff-maze-strict", Jitter="cliff-maze-jitter", Noise="cliff-maze-noise")
+    return claims("cliff-maze", Strict="cliff-maze-strict", Jitter="cliff-maze-jitter", Noise="cliff-maze-noise")
 
 
 def maze_settings() -> Table:
@@ -104,7 +104,7 @@ def forgetting() -> Table:
 
 
 def highway_claims() -> Table:
-    return _claims("highway")
+    return claims("highway")
 
 
 def highway_extended() -> Table:
@@ -113,7 +113,7 @@ def highway_extended() -> Table:
 
 
 def highway_extended_claims() -> Table:
-    return _claims("highway-extended")
+    return claims("highway-extended")
 
 
 def highway_real_stack() -> Table:
@@ -137,7 +137,7 @@ def retention() -> Table:
 
 
 def retention_claims() -> Table:
-    return _claims("retention")
+    return claims("retention")
 
 
 def blind_spots() -> Table:
@@ -147,7 +147,7 @@ def blind_spots() -> Table:
 
 
 def blind_spot_claims() -> Table:
-    return _claims("blind-spots")
+    return claims("blind-spots")
 
 
 def cheap_measures() -> Table:
@@ -192,41 +192,24 @@ def arenas() -> Table:
 
 
 def arena_claims() -> Table:
-    return _claims("arenas")
+    return claims("arenas")
 
 
 def behaviour_claims() -> Table:
-    return _claims("time-penalty", **{"As a collision penalty": "strange-behaviour"})
+    return claims("time-penalty", **{"As a collision penalty": "strange-behaviour"})
 
 
 def behaviour_cases() -> Table:
     cases, stored = study_of("time-penalty").variants, load("time-penalty")["variants"]
-    table, rows = _with_the_papers(_measures("time-penalty", _PLAY, tuple(cases))), []
+    table, rows = _with_the_papers(_measures("time-penalty", PLAY, tuple(cases))), []
     charged = samples_of("strange-behaviour")
     for row, (variant, config) in zip(table.rows, cases.items(), strict=True):
         rewards = f"{config.world.goal_reward:g}, {config.world.time_penalty:g}"
-        other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in _PLAY.values())
+        other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in PLAY.values())
         warnings = ", ".join(f"{kind} ({count})" for kind, count in stored[variant]["warnings"].items())
         rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], other, warnings])
     header = ["Case", "Curiosity", "Goal, penalty", *table.header[1:], "As a collision penalty", "Warnings (seeds)"]
     return Table(header, rows, ["time-penalty", "strange-behaviour"])
-
-
-def interventions() -> Table:
-    return _with_the_papers(_measures("interventions", _PLAY))
-
-
-def intervention_claims() -> Table:
-    return _claims("interventions")
-
-
-def crowds() -> Table:
-    elsewhere = {"GC ratio at the crossing": "play_gc_ratio_in_crossing", "In the street": "play_gc_ratio_in_street"}
-    return _measures("crowds", _PLAY | elsewhere)
-
-
-def crowd_claims() -> Table:
-    return _claims("crowds")
 
 
 def rescue() -> Table:
