@@ -1,4 +1,4 @@
-"""Draw the interventions beside the paper's, from the stored results: python benchmarks/tables/interventions_figure.py"""
+"""Draw the stored interventions beside the paper's: python benchmarks/tables/interventions_figure.py"""
 
 import altair as alt
 import polars as pl

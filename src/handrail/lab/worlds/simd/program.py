@@ -90,9 +90,8 @@ class Program:
     def _call(self, closed: ClosedJaxpr, arguments: Sequence[Array]) -> list[Array]:
         jaxpr: Any = closed.jaxpr
         known = dict(zip(jaxpr.invars, arguments, strict=True))
-        known |= {
-            var: constant(value, var.aval.dtype) for var, value in zip(jaxpr.constvars, closed.consts, strict=True)
-        }
+        for each, value in zip(jaxpr.constvars, closed.consts, strict=True):
+            known[each] = constant(value, each.aval.dtype)
 
         def read(var: Any) -> Array:
             return constant(var.val, var.aval.dtype) if isinstance(var, Literal) else known[var]
