@@ -11,13 +11,13 @@ from handrail.core.process import use_one_core
 use_one_core()
 import numpy as np
 from results import store
-from world_copies import WorldCopies
 
 from handrail import fit_guard, load_policy
 from handrail.control.advice import Advice, from_function, threshold_for
 from handrail.core.signals import Signal
 from handrail.evaluation.environments import make_world
 from handrail.evaluation.play import Session, play
+from handrail.lab.studies.world_copies import WorldCopies
 from handrail.lab.training.config import resolve_config
 from handrail.lab.training.loop import train
 from handrail.metrics import intervals, q_variance

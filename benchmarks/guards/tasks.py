@@ -25,8 +25,8 @@ from common_tasks import (
     windy_lander,
 )
 from results import ROOT as ROOT
-from world_copies import WorldCopies
 
+from handrail.lab.studies.world_copies import WorldCopies
 from handrail.lab.worlds.catalog import world_settings
 from handrail.lab.worlds.maze.exact import exact_q
 

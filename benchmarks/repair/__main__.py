@@ -19,7 +19,6 @@ from tasks import REPORTED, TUNED_ON
 
 # isort: split
 from results import COMMIT, ROOT, kept, store
-from world_copies import WorldCopies
 
 from handrail import evaluate
 from handrail.control.advice import criticality_measure
@@ -29,6 +28,7 @@ from handrail.evaluation.reliability.candidates import load_candidate
 from handrail.evaluation.reliability.episodes import Setup
 from handrail.evaluation.reliability.settings import EvaluationSettings
 from handrail.io.policies.loading import Loader
+from handrail.lab.studies.world_copies import WorldCopies
 
 SEEDS, REAL_EPISODES, OUT = range(8), 25, ROOT / "runs" / "repair"
 WAYS = {

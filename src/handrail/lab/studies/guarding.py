@@ -1,6 +1,5 @@
 """After a trial has trained with no intervention: fit a guard to its agent, and play it under that guard."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +47,10 @@ class Guarding(PostTraining):
 
     def _fitted(self, policy: Policy, world: dict[str, Any], seed: int) -> Policy:
         """Without `fit_guard`'s own test, which takes longer than the fit. The play is its test."""
-        from handrail.lab.worlds.gym_adapters import WorldEnv
+        from handrail.lab.studies.world_copies import WorldCopies
 
         playing = EvaluationSettings(seed=seed, max_steps=self.max_steps, workers=1)
-        setup = Setup([policy], partial(WorldEnv, **world), None, None, playing)
+        setup = Setup([policy], WorldCopies(world, playing.copies), None, None, playing)
         settings = GuardSettings(budget=self.budget, steps=self.steps, seed=seed, history=1)
         with open_pool(setup, may_stop=False) as pool:
             trials, space = Trials(pool, settings, lambda *_: None), pool.player.copies.observation_space
