@@ -24,8 +24,9 @@ def intervene(
         The run's folder.
     commands
         One or more of: pause, resume, stop; epsilon, curiosity, rehearsal or learning-rate, with a value or a factor
-        such as x0.5; method 0 to 4, penalty, budget, budget-start or budget-rate, with a value; rollback, with a step
-        or to the last checkpoint; remedy, for the gravest finding. For example: rollback learning-rate x0.5
+        such as x0.5; method 0 to 4, penalty, budget, budget-start, budget-rate or budget-ceiling, with a value;
+        rollback, with a step or to the last checkpoint; remedy, for the gravest finding. For example: rollback
+        learning-rate x0.5
     why
         The reason, for the run's journal.
     twin

@@ -9,7 +9,7 @@ from handrail.core.errors import HandrailError, nearest
 
 HYPERPARAMETERS = {"epsilon": 1.0, "curiosity": 1000.0, "learning-rate": 1.0, "rehearsal": 0.5}
 """The settings that can move in mid-run, and the most that each may be."""
-SHAPING = ("method", "penalty", "budget", "budget-start", "budget-rate")
+SHAPING = ("method", "penalty", "budget", "budget-start", "budget-rate", "budget-ceiling")
 _WITHOUT_A_VALUE = ("pause", "resume", "stop", "twin", "remedy")
 Verb = Literal[
     "pause",
@@ -27,6 +27,7 @@ Verb = Literal[
     "budget",
     "budget-start",
     "budget-rate",
+    "budget-ceiling",
 ]
 VERBS = get_args(Verb)
 MAX_LENGTH = 500
@@ -36,7 +37,7 @@ _OTHER_SPELLINGS = {
     r"control[ -]run": "twin",  # Its name in the journal.
     r"learning rate|\blr\b": "learning-rate",
     r"curiosity[ .-]strength": "curiosity",
-    r"budget (start|rate)": r"budget-\1",
+    r"budget (start|rate|ceiling)": r"budget-\1",
     r"\b(and|then|set|to|step)\b": "",
     r"[x*] *(?=[\d.])": " x",
     r"(?<=\d) %": "%",

@@ -123,6 +123,14 @@ def test_a_rule_that_no_run_could_follow_is_refused_at_once(commands):
         tiny_config(steps=1, rules={"warning": commands})
 
 
+def test_a_budgets_ceiling_can_be_lowered_in_mid_run(tmp_path):
+    config = tiny_config(steps=6000, intervention={"budget": 0.01, "budget_start": 500})
+    run = steered(config, tmp_path, [(0.3, "budget ceiling 1")])
+    assert run.journal[0].changed("intervention").new == {"budget": 0.01, "budget_start": 500, "budget_ceiling": 1}
+    assert run.episodes["budget_penalty"][0] == pytest.approx(500)
+    assert run.episodes["budget_penalty"][-1] < 10
+
+
 def test_a_rollback_just_after_a_stop_can_be_replayed(tmp_path, handrail_cli):
     config, out = tiny_config(steps=7000, checkpoint_every=10_000), tmp_path / "run"
     stopped_at = steered(config, out, [(0.2, "stop")]).journal[0].step
