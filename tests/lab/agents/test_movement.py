@@ -43,11 +43,10 @@ def test_coverage_and_turns_have_the_units_they_claim():
 def test_a_record_begun_without_movement_columns_resumes_without_them(tmp_path, monkeypatch):
     def interrupt(fraction):
         if fraction > 0.5:
-            raise KeyboardInterrupt
+            raise loop.Preempted  # It saves at once. A timed snapshot may be put off on a busy machine.
 
     config = tiny_config(steps=2000)
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "_SNAPSHOT_SECONDS", -1e9)
+    with monkeypatch.context() as patch, pytest.raises(loop.Preempted):
         patch.setattr("handrail.lab.training.off_policy_trainer.movement_columns", lambda *_: {})
         loop.train(config, tmp_path / "old", on_progress=interrupt)
     state, position = read_arrays(tmp_path / "old/resume.safetensors")
