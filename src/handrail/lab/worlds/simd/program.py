@@ -94,7 +94,8 @@ class Program:
             known[each] = constant(value, each.aval.dtype)
 
         def read(var: Any) -> Array:
-            return constant(var.val, var.aval.dtype) if isinstance(var, Literal) else known[var]
+            dtype = var.aval.dtype
+            return constant(var.val, dtype) if isinstance(var, Literal) else known[var]
 
         for equation in jaxpr.eqns:
             known.update(zip(equation.outvars, self._apply(equation, list(map(read, equation.invars))), strict=True))
