@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from papers import PLAY, claims
+from papers import PLAY, THE_PAPERS, as_published, claims
 from stored import Table, samples_of, study_of
 
 from handrail.lab.studies.samples import Sample
@@ -50,13 +50,13 @@ def interventions() -> Table:
             title,
             samples["play_goals"].trained,
             *(samples[key].mean() for key in PLAY.values()),
-            ", ".join(f"{figure:g}" for figure in (published or {}).values()),
+            as_published(published),
         ]
         for world, (study, _) in WORLDS.items()
         if study == ARENAS
         for title, samples, published in ways(world)
     ]
-    return Table(["World", "Way", "Seeds", *PLAY, "The paper's goals, collisions, GC"], rows, [ARENAS, _PLAIN[ARENAS]])
+    return Table(["World", "Way", "Seeds", *PLAY, THE_PAPERS], rows, [ARENAS, _PLAIN[ARENAS]])
 
 
 def budget_goal() -> Table:

@@ -17,10 +17,9 @@ KINDS = {
 def points(world: str, measure: str) -> pl.DataFrame:
     rows = []
     for title, samples, published in ways(world):
-        seeds = samples[measure].values.tolist()
-        rows += [(title, "Our mean", sum(seeds) / len(seeds))]
+        rows += [(title, "Our mean", samples[measure].mean().estimate)]
         rows += [(title, "The paper", float(published[measure]))] if published else []
-        rows += [(title, "A seed", value) for value in seeds]
+        rows += [(title, "A seed", value) for value in samples[measure].values.tolist()]
     return pl.DataFrame(rows, ["way", "kind", "value"], orient="row")
 
 

@@ -17,6 +17,7 @@ _RATINGS = {
     "decisiveness": "Decisiveness",
 }
 PLAY = {"Goals": "play_goals", "Collisions": "play_collisions", "GC ratio": "play_gc_ratio"}
+THE_PAPERS = "The paper's goals, collisions, GC"
 _METHODS = ("exponential", "adaptive", "karino", "untried", "rehearsal")
 
 
@@ -45,11 +46,8 @@ def _measures(name: str, columns: dict[str, str], variants: tuple[str, ...] = ()
     return Table(["Variant", *columns], rows, [name])
 
 
-def _with_the_papers(table: Table) -> Table:
-    published = study_of(table.sources[0]).published
-    for row in table.rows:
-        row.append(", ".join(f"{figure:g}" for figure in published.get(row[0].strip("`"), {}).values()))
-    return table._replace(header=[*table.header, "The paper's goals, collisions, GC"])
+def as_published(figures: dict[str, float] | None) -> str:
+    return ", ".join(f"{figure:g}" for figure in (figures or {}).values())
 
 
 def maze_claims() -> Table:
@@ -201,14 +199,15 @@ def behaviour_claims() -> Table:
 
 def behaviour_cases() -> Table:
     cases, stored = study_of("time-penalty").variants, load("time-penalty")["variants"]
-    table, rows = _with_the_papers(_measures("time-penalty", PLAY, tuple(cases))), []
+    table, rows = _measures("time-penalty", PLAY, tuple(cases)), []
     charged = samples_of("strange-behaviour")
     for row, (variant, config) in zip(table.rows, cases.items(), strict=True):
         rewards = f"{config.world.goal_reward:g}, {config.world.time_penalty:g}"
         other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in PLAY.values())
         warnings = ", ".join(f"{kind} ({count})" for kind, count in stored[variant]["warnings"].items())
-        rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], other, warnings])
-    header = ["Case", "Curiosity", "Goal, penalty", *table.header[1:], "As a collision penalty", "Warnings (seeds)"]
+        published = as_published(study_of("time-penalty").published.get(variant))
+        rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], published, other, warnings])
+    header = ["Case", "Curiosity", "Goal, penalty", *PLAY, THE_PAPERS, "As a collision penalty", "Warnings (seeds)"]
     return Table(header, rows, ["time-penalty", "strange-behaviour"])
 
 

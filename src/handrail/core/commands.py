@@ -10,6 +10,8 @@ from handrail.core.errors import HandrailError, nearest
 HYPERPARAMETERS = {"epsilon": 1.0, "curiosity": 1000.0, "learning-rate": 1.0, "rehearsal": 0.5}
 """The settings that can move in mid-run, and the most that each may be."""
 SHAPING = ("method", "penalty", "budget", "budget-start", "budget-rate", "budget-ceiling")
+LEAST_PENALTY, GREATEST_PENALTY = 1e-3, 1e3
+"""The range of a collision budget's penalty."""
 _WITHOUT_A_VALUE = ("pause", "resume", "stop", "twin", "remedy")
 Verb = Literal[
     "pause",

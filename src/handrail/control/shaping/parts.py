@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from handrail.core.commands import GREATEST_PENALTY, LEAST_PENALTY
 from handrail.metrics.behaviour import gc_ratio
 from handrail.metrics.correlations import correlation
 
 SMALL_SHARE = 0.01  # Of the big reward, in all three of the paper's worlds.
-LEAST_PENALTY, GREATEST_PENALTY = 1e-3, 1e3
 _GREATEST_DEBT, _SMALLEST_UNIT = 20, 0.2
 _KEPT, _NEARLY = 0.95, 0.5
 

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from handrail.control.shaping import parts
+from handrail.core.commands import GREATEST_PENALTY, LEAST_PENALTY
 from handrail.core.settings import Settings, Table
 from handrail.core.user_code import import_trusted
 
@@ -38,7 +39,7 @@ class Intervention(Settings):
     small_reward: float | None = Field(None, description="By default, a hundredth of the big one.")
     budget: float | None = Field(None, description="Collisions accepted in an episode, on average.")
     budget_rate: float = Field(0.02, gt=0, le=1, description="The most that one episode moves the penalty's log.")
-    budget_start: float = Field(0.01, ge=parts.LEAST_PENALTY, le=parts.GREATEST_PENALTY)
+    budget_start: float = Field(0.01, ge=LEAST_PENALTY, le=GREATEST_PENALTY)
     budget_ceiling: float | None = Field(
         None, gt=0, le=1e6, description="The most that a collision may cost, in steps' worth of the task's reward."
     )

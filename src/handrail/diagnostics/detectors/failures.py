@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from handrail.core.commands import LEAST_PENALTY
 from handrail.core.finding import Finding
 from handrail.core.text import short_number
 from handrail.diagnostics.detectors.behaviour_rate import COLLIDED, COLLISIONS, NO_GOAL, why_too_soon
@@ -17,7 +18,7 @@ KIND = "frequent-failures"
 USUAL_LIMIT = 0.1
 _EXPLORING_ABOVE, _RECOVERED, _CLEAR_COST = 0.2, 0.7, 0.1
 _NO_CRASH, _FEWEST_WINDOWS = r"(?i)time_?out|time_limit|success|goal|reach|complete|out_of_bounds|motion_end", 3
-_MOSTLY, _CLEAR_CHANGE, _LEAST_PENALTY = 0.8, 0.1, 1e-3
+_MOSTLY, _CLEAR_CHANGE = 0.8, 0.1
 _BUDGET_SLACK = 1.25  # The penalty hunts around the budget.
 
 
@@ -160,7 +161,7 @@ def _how_it_may_yet_be_met(episodes: pl.DataFrame) -> str | None:
     before, now = (rows.mean().row(0, named=True) for rows in (half[: len(half) // 2], half[len(half) // 2 :]))
     if now["budget_at_ceiling"] < _MOSTLY or now["budget_penalty"] > (1 + _CLEAR_CHANGE) * before["budget_penalty"]:
         return "The penalty is still rising: raise budget_rate, or train for longer."
-    if now["budget_penalty"] < 2 * _LEAST_PENALTY:
+    if now["budget_penalty"] < 2 * LEAST_PENALTY:
         return "The task pays next to nothing, so the ceiling allows no penalty. Drop the ceiling, or train on."
     if now["collisions"] < (1 - _CLEAR_CHANGE) * before["collisions"]:
         return "The penalty is at its ceiling, but collisions may still be falling: train for longer."
