@@ -1,4 +1,4 @@
-"""Complete a study's stored result: python benchmarks/studies.py NAME [--size S] [--seeds N] [--only V]
+"""Complete a study's stored result: python benchmarks/studies.py NAME [--size S] [--seeds N] [--only V] [--as F]
 
 Each trial is stored as it ends, so a study can be completed in parts, on any machine. Several can run at once, and each
 takes the next free trial. Then run python benchmarks/tables, which works out the intervals and judges the claims.
@@ -85,11 +85,14 @@ if __name__ == "__main__":
     parser.add_argument("--size")
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--only", action="append")
+    parser.add_argument("--as", dest="file", help="The result's name, if not the study's: for a second size of it.")
     asked = parser.parse_args()
     study = load_study(asked.name, asked.seeds, size=asked.size)
     options = f" --size {asked.size}" * bool(asked.size) + f" --seeds {study.seeds}"
+    if asked.file:
+        options += "".join(f" --only {variant}" for variant in asked.only or ()) + f" --as {asked.file}"
     complete(
         study.only(tuple(asked.only)) if asked.only else study,
-        ROOT / "docs" / "results" / f"{asked.name}.json",
+        ROOT / "docs" / "results" / f"{asked.file or asked.name}.json",
         f"python benchmarks/studies.py {asked.name}{options}",
     )

@@ -74,5 +74,5 @@ def test_the_slim_distribution_lacks_only_what_it_says():
     full, slim = (tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in (".", "slim"))
     assert set(slim["dependencies"]) - set(full["dependencies"]) == {"numpy>=1.26"}
     left_out = {each.partition(">")[0] for each in set(full["dependencies"]) - set(slim["dependencies"])}
-    assert left_out == {"av", "equinox", "jax", "numpy", "optax", "vl-convert-python"}
+    assert left_out == {"av", "equinox", "jax", "llvmlite", "numpy", "optax", "vl-convert-python"}
     assert slim["optional-dependencies"].items() < full["optional-dependencies"].items()
