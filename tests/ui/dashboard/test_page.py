@@ -51,6 +51,19 @@ def test_from_a_finding_to_its_remedy_and_through_a_restart(browser, start, tmp_
     expect(page.locator("#journal")).to_contain_text(f"by the dashboard: {REASON}")
     expect(chart.locator(".mark-rule.role-mark line[stroke-dasharray]").first).to_be_attached()
 
+    # The page stands still under a pressed button, which would otherwise slip away before the click.
+    page.get_by_role("button", name="Show all").focus()
+    page.keyboard.down("Space")
+    held = page.locator("#top").text_content()
+    steps = set()
+    while len(steps) < 3 and training.poll() is None:
+        with page.expect_response(re.compile(r"/view\?")) as update:
+            pass
+        steps.add(re.search(r"at step ([\d,]+)", update.value.json()["html"])[1])
+    assert page.locator("#top").text_content() == held
+    page.keyboard.up("Space")
+    expect(page.locator("#top")).not_to_have_text(held)
+
     page.get_by_label("Why").fill("It blew up.")
     page.get_by_role("button", name="Apply: rollback").first.dblclick(delay=150)
     expect(answer).to_contain_text("Rolled back")

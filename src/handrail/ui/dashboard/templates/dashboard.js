@@ -53,13 +53,16 @@ function loadCharting() {
   }));
 }
 
+// An update would move a button from under the pointer, between the press and the release, and lose the click.
+const isPressed = () => view.querySelector(":is(a, button, summary, [type=checkbox]):active");
+
 // The list is put aside whole, so that it comes back with its filter, its order and its ticks.
 let list = [];
 function show(html, page) {
   if (page !== shown.page) {
     if (shown.page === "") list = [...view.children];
     view.replaceChildren(...(page === "" ? list : []));
-  } else if (html === shown.html) return;
+  } else if (html === shown.html || isPressed()) return;
   Idiomorph.morph(view, html, MORPH);
   arrangeList();
   shown = { page, html, zoom: page === shown.page ? shown.zoom : undefined };
