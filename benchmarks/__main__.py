@@ -12,6 +12,7 @@ PEERS = {
     "ppo_speed": "stable_baselines3",
     "matmul_share": "jax",
     "callback_cost": "stable_baselines3",
+    "recorder_cost": "rsl_rl",
     "what_if_speed": "highway_env",
     "evaluate_speed": "stable_baselines3",
     "evaluate_growth": "gymnasium",

@@ -38,9 +38,10 @@ def commands_page() -> Iterator[str]:
         if name.startswith("-") or not app[name].show:
             continue
         yield f"## handrail {name}\n\n{description(docstring_parser.parse(app[name].default_command.__doc__))}"
+        options = app[name].assemble_argument_collection(default_parameter=app.default_parameter, parse_docstring=True)
         rows = [
             [", ".join(f"`{each}`" for each in option.names), shown(option.field_info.default), option.parameter.help]
-            for option in app[name].assemble_argument_collection(parse_docstring=True)
+            for option in options
             if option.show
         ]
         yield table(["Argument", "Default", "Meaning"], rows)

@@ -36,3 +36,13 @@ def test_tables_and_stored_claims_follow_from_the_stored_seeds():
 def test_the_reference_follows_from_the_code():
     done = subprocess.run([sys.executable, ROOT / "docs/generate.py", "--check"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_reference_lists_only_flags_that_exist(handrail_cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    _, *sections = (ROOT / "docs/reference/commands.md").read_text("utf-8").split("\n## handrail ")
+    for section in sections:
+        names = re.findall(r"^\| (`.+?`) \|", section, re.MULTILINE)
+        listed = set(re.findall(r"--[\w-]+", " ".join(names)))
+        assert listed <= set(re.findall(r"--[\w-]+", handrail_cli(section.split()[0], "--help")[1]))
+    assert sections

@@ -8,6 +8,9 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import handrail
+from handrail.core.settings import differences, merge, parse_overrides
+from handrail.io.runs.header import read_header
+from handrail.lab.training.config import TrainConfig
 
 
 @pytest.fixture
@@ -55,6 +58,20 @@ def test_the_other_learners_open_and_resume(tmp_path, handrail_cli, learner, ste
     after = handrail.load_run(record)
     assert (after.status, after.checkpoints[-1].step) == ("finished", steps)
     assert after.episodes.head(len(before.episodes)).equals(before.episodes)
+
+
+@pytest.mark.parametrize("learner", ["dqn", "sac", "ppo"])
+def test_using_a_setting_that_was_added_since_makes_another_run(learner):
+    old = read_header(Path(__file__).with_name(f"format-1-{learner}")).config
+    new = TrainConfig.from_table(old).model_dump(mode="json")
+    assert not differences(old, new)
+    for key in keys_of(new) - keys_of(old):
+        assert differences(old, merge(new, parse_overrides([f"{key}=12345"]))), f"a resume would not notice {key}"
+
+
+def keys_of(table, prefix=""):
+    inner = (keys_of(value, f"{prefix}{key}.") for key, value in table.items() if isinstance(value, dict))
+    return {prefix + key for key in table}.union(*inner)
 
 
 def test_a_saved_spec_makes_its_environment():
