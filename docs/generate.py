@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +88,18 @@ def signature(function: Any) -> str:
     return str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
 
 
+@cache
+def names_called() -> set[str]:
+    """What the guides and the public docstrings call."""
+    guides = (page.read_text("utf-8") for page in REFERENCE.with_name("guides").glob("*.md"))
+    return set(
+        re.findall(r"[.`]([a-z]\w*)\(", " ".join([*guides, *(each.__doc__ for each in public_objects().values())]))
+    )
+
+
 def methods(thing: Any) -> list[list[str]]:
-    """Those of a class that its docstring lists, or its example uses."""
-    used = set(re.findall(r"[.`](\w+)[(`]", thing.__doc__)) if inspect.isclass(thing) else set()
+    """Those of a class that its docstring names, or that the manual calls. The others are not public."""
+    used = set(re.findall(r"[.`](\w+)[(`]", thing.__doc__)) | names_called() if inspect.isclass(thing) else set()
     return [
         [f"`{name}{signature(method)}`", inspect.getdoc(method).partition("\n\n")[0]]
         for name, method in vars(thing).items()

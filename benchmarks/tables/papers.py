@@ -203,12 +203,29 @@ def behaviour_cases() -> Table:
     charged = samples_of("strange-behaviour")
     for row, (variant, config) in zip(table.rows, cases.items(), strict=True):
         rewards = f"{config.world.goal_reward:g}, {config.world.time_penalty:g}"
-        other = ", ".join(short_number(charged[variant][key].mean().estimate) for key in PLAY.values())
-        warnings = ", ".join(f"{kind} ({count})" for kind, count in stored[variant]["warnings"].items())
+        other, warnings = _means(charged[variant]), _warnings(stored[variant])
         published = as_published(study_of("time-penalty").published.get(variant))
         rows.append([row[0], f"{config.agent.curiosity.strength:g}", rewards, *row[1:], published, other, warnings])
     header = ["Case", "Curiosity", "Goal, penalty", *PLAY, THE_PAPERS, "As a collision penalty", "Warnings (seeds)"]
     return Table(header, rows, ["time-penalty", "strange-behaviour"])
+
+
+def full_size_cases() -> Table:
+    stored, published = load("table-5")["variants"], study_of("table-5").published
+    table, narrow, rows = _measures("table-5", PLAY, tuple(published)), samples_of("time-penalty"), []
+    for (case, *cells), variant in zip(table.rows, published, strict=True):
+        seeds, others = len(stored[variant]["seeds"]), [as_published(published[variant]), _means(narrow[variant])]
+        rows.append([case, seeds, *cells, *others, _warnings(stored[variant])])
+    header = ["Case", "Seeds", *PLAY, THE_PAPERS, "On narrow networks", "Warnings (seeds)"]
+    return Table(header, rows, ["table-5", "time-penalty"])
+
+
+def _means(samples: dict[str, Sample]) -> str:
+    return ", ".join(short_number(samples[key].mean().estimate) for key in PLAY.values())
+
+
+def _warnings(stored: dict) -> str:
+    return ", ".join(f"{kind} ({count})" for kind, count in stored["warnings"].items())
 
 
 def rescue() -> Table:

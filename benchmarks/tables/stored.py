@@ -27,10 +27,14 @@ def load(name: str) -> dict:
     return json.loads((RESULTS / f"{name}.json").read_text("utf-8"))
 
 
+def _command_of(name: str) -> tuple[str, list[tuple[str, str]]]:
+    _, _, study, *words = load(name)["command"].split()
+    return study, list(zip(words[::2], words[1::2], strict=True))
+
+
 @cache
 def study_of(name: str) -> Study:
-    _, _, study, *words = load(name)["command"].split()
-    options = list(zip(words[::2], words[1::2], strict=True))
+    study, options = _command_of(name)
     overrides = parse_overrides([value for flag, value in options if flag == "--set"])
     return load_study(study, overrides=overrides, size=dict(options).get("--size"))
 
@@ -52,9 +56,11 @@ def samples_of(name: str) -> dict[str, dict[str, Sample]]:
 
 @cache
 def judgements_of(name: str) -> list[Judgement]:
-    """Of the claims whose variants have all been run."""
+    """Of the claims whose variants have all their seeds. To judge sooner would be a look that was not planned."""
     study, samples = study_of(name), samples_of(name)
-    claims = [each for each in study.claims if {*matching(sum(each.subjects, ()), study.variants)} <= {*samples}]
+    planned = 1 if study.looks else int(dict(_command_of(name)[1]).get("--seeds", 1))
+    complete = {variant for variant, stored in load(name)["variants"].items() if len(stored["seeds"]) >= planned}
+    claims = [each for each in study.claims if {*matching(sum(each.subjects, ()), study.variants)} <= complete]
     return [judge(claim, samples, study.looks) for claim in claims]
 
 

@@ -22,7 +22,7 @@ class Choice(NamedTuple):
 
 
 class Policy(ABC):
-    """A saved policy, as `load_policy` returns it: observations in, and Q-values or action probabilities out.
+    """A saved policy, as `load_policy` returns it: observations in, and `q_values` or `action_probabilities` out.
 
     Attributes:
         output: `"q_values"` or `"probabilities"`: which of the two it has.
