@@ -72,6 +72,8 @@ def test_a_batch_of_worlds_steps_as_single_worlds_do(name):
         lambda table: table.ravel(order="F") + 1,
         lambda table: (table > 2).max(),
         lambda table: jax.lax.scan(lambda total, _: (total + 1, None), table, length=0)[0],
+        lambda table: jax.lax.scan(lambda total, row: (total + row, None), table[0], table)[0],
+        lambda table: jax.lax.scan(lambda total, _: (total, total * 2), table, length=3)[1],
         lambda table: table.astype(jnp.int8) + 1,
         lambda table: jnp.tile(table + 1, 3000) * 2 + jnp.tile(table, 3000).sum(),
     ],

@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 
 from handrail.lab.worlds.simd.llvm import Writer
 from handrail.lab.worlds.simd.loops import Fusion
-from handrail.lab.worlds.simd.program import Program
+from handrail.lab.worlds.simd.program import Program, Unsupported
 
 # The structures, as far as we read them, and the version are those of jaxlib's include/xla/ffi/api/c_api.h.
 _HANDLER = """
@@ -68,7 +68,11 @@ def call_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any
     leaves = jax.tree.leaves(arguments)
     one_copy = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), arguments)
     jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*one_copy)
-    name = _load(Writer(Fusion(Program(jaxpr))))
+    try:
+        program = Program(jaxpr)
+    except (AttributeError, KeyError, TypeError) as error:  # Any release of JAX may rename a primitive's parameters.
+        raise Unsupported(error) from error
+    name = _load(Writer(Fusion(program)))
 
     def as_words(dtype: Any) -> Any:
         return jnp.int32 if dtype == jnp.bool_ else dtype

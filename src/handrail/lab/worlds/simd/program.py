@@ -107,8 +107,8 @@ class Program:
         match name:
             case "jit":
                 return self._call(params["jaxpr"], operands)
-            case "scan" if params["num_consts"] + params["num_carry"] == len(operands):
-                fixed = params["num_consts"]
+            case "scan" if _only_carries(equation):
+                fixed = len(operands) - len(equation.outvars)
                 return self._repeat(params["length"], params["jaxpr"], operands[:fixed], operands[fixed:])
             case "iota":
                 return [constant(np.indices(aval.shape)[params["dimension"]], aval.dtype)]
@@ -166,8 +166,8 @@ class Program:
         return result.viewed(np.reshape, shape)
 
     def _repeat(self, times: int, body: ClosedJaxpr, fixed: list[Array], first: list[Array]) -> list[Array]:
-        if len(body.out_avals) > len(first) or not times:
-            raise Unsupported("a scan with outputs, or of no length")
+        if not times:
+            raise Unsupported("a scan of no length")
         carried = list(map(self._like, first))
 
         def carry(arrays: list[Array]) -> None:
@@ -203,6 +203,13 @@ def _identity(name: str, dtype: np.dtype[Any]) -> Any:
         lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         return lowest if name == "max" else highest
     return ~np.zeros((), dtype) if name == "and" else 0
+
+
+def _only_carries(scan: JaxprEqn) -> bool:
+    """Whether it neither slices an input nor stacks an output. Either has an axis more outside the body than inside."""
+    body = scan.params["jaxpr"]
+    outside: list[Any] = [each.aval for each in (*scan.invars, *scan.outvars)]
+    return [aval.shape for aval in outside] == [aval.shape for aval in (*body.in_avals, *body.out_avals)]
 
 
 def _takes_blocks(params: dict[str, Any], rank: int) -> bool:
