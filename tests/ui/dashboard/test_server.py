@@ -1,4 +1,6 @@
+import logging
 import shutil
+from contextlib import closing
 from urllib.parse import urlencode
 
 import numpy as np
@@ -161,6 +163,12 @@ def test_a_later_start_lists_last_times_verdicts_unless_the_files_have_changed(t
     with serving(tmp_path, Where(port=0)) as address:
         view = Client(address).view(bool)
     assert view["title"].startswith("(1)") and "1 still to be checked. 1 unchanged since last time" in view["html"]
+
+
+def test_serving_leaves_the_programs_own_logging_alone(tmp_path):
+    with closing(logging.FileHandler(tmp_path / "own.log", "w")) as handler, serving(tmp_path, Where(port=0)):
+        handler.emit(logging.makeLogRecord({"msg": "still open"}))
+    assert (tmp_path / "own.log").read_text() == "still open\n"
 
 
 def test_the_dashboard_takes_the_columns_that_its_pages_advise(tmp_path):

@@ -86,6 +86,7 @@ def hosted(application: Starlette, where: Where) -> Iterator[str]:
         gate = Gate(application, token, host, public_url)
         options: dict[str, Any] = {
             "lifespan": "off",
+            "log_config": None,  # Uvicorn's own would close every logging handler in the process.
             "ws": "none",
             "proxy_headers": False,
             "timeout_graceful_shutdown": 1,
