@@ -21,6 +21,9 @@ class Shaping:
     def _shaper(self) -> Shaper:
         return Shaper(self._parts, np)  # Not kept: a module would stop the environment from being copied.
 
+    def take_over(self, before: "Shaping") -> None:
+        self._ledger = self._shaper.taking_over(before._shaper, before._ledger)
+
     def end_episode(self) -> bool:
         """Returns whether one was under way."""
         if not self._ledger.episode.length:

@@ -131,6 +131,14 @@ def test_a_budgets_ceiling_can_be_lowered_in_mid_run(tmp_path):
     assert run.episodes["budget_penalty"][-1] < 10
 
 
+@pytest.mark.parametrize(("command", "is_kept"), [("budget ceiling 1e6", True), ("budget start 0.02", False)])
+def test_a_changed_budget_keeps_its_penalty_unless_it_is_given_a_start(tmp_path, command, is_kept):
+    config = tiny_config(steps=6000, intervention={"budget": 0.001, "budget_rate": 1})
+    run = steered(config, tmp_path, [(0.5, command)])
+    penalties = run.episodes.filter(run.episodes["step"] > run.journal[0].step)["budget_penalty"]
+    assert (penalties[0] > 1) == is_kept
+
+
 def test_a_rollback_just_after_a_stop_can_be_replayed(tmp_path, handrail_cli):
     config, out = tiny_config(steps=7000, checkpoint_every=10_000), tmp_path / "run"
     stopped_at = steered(config, out, [(0.2, "stop")]).journal[0].step

@@ -70,6 +70,13 @@ def test_a_method_reaches_the_replay_under_a_frame_stack_and_a_normaliser(tmp_pa
     assert not any(environments.step([0, 0])[2].any() for _ in range(2))
 
 
+def test_a_budget_given_a_ceiling_keeps_the_penalty_that_it_has_learned(tmp_path):
+    model = DQN("MlpPolicy", Scraping(), learning_starts=1000, **SMALL)
+    commands = {1: "budget 0.1, budget-rate 1", 40: "budget-ceiling 50"}
+    model.learn(80, [Steer(tmp_path, commands), HandrailCallback(tmp_path)])
+    assert set(load_run(tmp_path).episodes.filter(pl.col("step") > 48)["budget_penalty"].round()) == {50}
+
+
 def test_ppo_rolls_back_past_the_update_of_the_rollout_under_way(tmp_path):
     model = PPO("MlpPolicy", Corridor(), n_steps=32, batch_size=32, **SMALL)
     callbacks = [Steer(tmp_path, {110: "rollback 50", 130: "stop"}), HandrailCallback(tmp_path, checkpoint_every=40)]

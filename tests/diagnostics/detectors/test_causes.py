@@ -192,6 +192,9 @@ class Bumping(gymnasium.Env):
     [
         (1, [1] * 60, {}, "With a budget_ceiling"),
         (1, [1] * 60, {"budget_ceiling": 22, "budget_start": 5}, "still rising"),
+        (1, [1] * 60, {"budget_ceiling": 10, "budget_start": 6, "budget_rate": 0.001}, "still rising"),
+        (100, [1] * 60, {"budget_ceiling": 30, "budget_start": 900}, "cannot pass 1,000"),
+        (100, [1] * 60, {"budget_start": 900}, "cannot pass 1,000"),
         (0, [1] * 60, {"budget_ceiling": 1e6}, "pays next to nothing"),
         (1, [9 - each // 8 for each in range(60)], {"budget_ceiling": 2, "budget_start": 2}, "may still be falling"),
         (1, [1] * 60, {"budget_ceiling": 2, "budget_start": 2}, "A budget of 1 is within reach"),

@@ -79,3 +79,9 @@ def test_a_run_from_before_a_setting_differs_from_one_that_uses_it():
         for critic, ceiling in ((False, None), (True, 30))
     )
     assert [len(differences(old, each)) for each in (same, other)] == [0, 2]
+
+
+@pytest.mark.parametrize(("size", "seconds"), [(None, 180), ("quick", 60)])
+def test_guarded_play_lasts_as_long_as_the_play_beside_it(size, seconds):
+    study = load_study("crowd-budgets", size=size)
+    assert (study.guard.seconds,) == study.play.seconds == (seconds,)

@@ -218,7 +218,9 @@ class CappedBudget(CollisionBudget):
         size = xp.where(xp.isfinite(episode.reward), abs(episode.reward), 0)
         earned, steps = _KEPT * memory.earned + size, _KEPT * memory.steps + episode.length
         most = xp.maximum(self.ceiling * earned / steps, LEAST_PENALTY)
-        return CappedMultiplier(xp.minimum(penalty, most), debt, earned, steps, penalty >= _NEARLY * most)
+        # The ceiling jumps about faster than the penalty can follow, so one that it has cut counts while it stays near.
+        is_at_ceiling = penalty >= xp.where(memory.is_at_ceiling, _NEARLY, 1) * most
+        return CappedMultiplier(xp.minimum(penalty, most), debt, earned, steps, is_at_ceiling)
 
     def notes(self, memory: Any) -> dict[str, Any]:
         return super().notes(memory) | {"budget_at_ceiling": memory.is_at_ceiling * 1}
@@ -237,6 +239,19 @@ class Shaper:
 
     def initial(self) -> ShapingState:
         return self._begin(tuple(part.initial(self.xp) for part in self.parts))
+
+    def taking_over(self, before: "Shaper", ledger: ShapingState) -> ShapingState:
+        """The first state after a change in mid-run. A budget keeps what it has learned, unless its start changed."""
+        pairs = zip(before.parts, ledger.memories, strict=True)
+        learned = {part.start: memory._asdict() for part, memory in pairs if isinstance(part, CollisionBudget)}
+
+        def memory_of(part: Part) -> Any:
+            fresh = part.initial(self.xp)
+            if not (isinstance(part, CollisionBudget) and (old := learned.get(part.start))):
+                return fresh
+            return fresh._replace(**{name: old[name] for name in (old.keys() & fresh._fields) - {"is_at_ceiling"}})
+
+        return self._begin(tuple(map(memory_of, self.parts)))
 
     def _begin(self, memories: tuple[Any, ...]) -> ShapingState:
         return ShapingState(Episode(*self.xp.zeros(4)), self.xp.asarray(False), memories)

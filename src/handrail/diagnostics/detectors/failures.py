@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from handrail.core.commands import LEAST_PENALTY
+from handrail.core.commands import GREATEST_PENALTY, LEAST_PENALTY
 from handrail.core.finding import Finding
 from handrail.core.text import short_number
 from handrail.diagnostics.detectors.behaviour_rate import COLLIDED, COLLISIONS, NO_GOAL, why_too_soon
@@ -155,10 +155,13 @@ def _missed_budget(evidence: Evidence, budget: float) -> Finding | None:
 
 def _how_it_may_yet_be_met(episodes: pl.DataFrame) -> str | None:
     """From the last quarter of the episodes, against the quarter before."""
-    if "budget_at_ceiling" not in episodes:
+    half = episodes.tail(len(episodes) // 2).select(pl.col("^(collisions|budget_penalty|budget_at_ceiling)$"))
+    quarters = half[: len(half) // 2], half[len(half) // 2 :]
+    before, now = (rows.fill_null(0).mean().row(0, named=True) for rows in quarters)
+    if now.get("budget_penalty", 0) > (1 - _CLEAR_CHANGE) * GREATEST_PENALTY:
+        return f"The penalty cannot pass {GREATEST_PENALTY:,g}: scale the task's rewards down, or loosen the budget."
+    if "budget_at_ceiling" not in now:
         return "Raise budget_rate, or train for longer. With a budget_ceiling, this says when it is out of reach."
-    half = episodes.tail(len(episodes) // 2).select("collisions", "budget_penalty", "budget_at_ceiling").fill_null(0)
-    before, now = (rows.mean().row(0, named=True) for rows in (half[: len(half) // 2], half[len(half) // 2 :]))
     if now["budget_at_ceiling"] < _MOSTLY or now["budget_penalty"] > (1 + _CLEAR_CHANGE) * before["budget_penalty"]:
         return "The penalty is still rising: raise budget_rate, or train for longer."
     if now["budget_penalty"] < 2 * LEAST_PENALTY:

@@ -104,8 +104,11 @@ class SB3Learner:
 
     def intervene(self, table: dict[str, Any]) -> None:
         signals = self._tracker.goal, self._tracker.collision
-        self._progress.shaped = ShapedSteps(Intervention.from_table(table), *signals, self._model.n_envs)
-        self._progress.shaped.attach(self._model.env)
+        shaped = ShapedSteps(Intervention.from_table(table), *signals, self._model.n_envs)
+        if self._progress.shaped:
+            shaped.take_over(self._progress.shaped)
+        shaped.attach(self._model.env)
+        self._progress.shaped = shaped
 
     def roll_back(self, step: int) -> Path | None:
         """The record goes back. The model's own count goes on, so `learn` still ends when it was told to."""

@@ -20,6 +20,10 @@ class ShapedSteps:
         self.settings = settings
         self._copies = [Shaping(settings, goal, collision) for _ in range(copies)]
 
+    def take_over(self, before: "ShapedSteps") -> None:
+        for shaping, earlier in zip(self._copies, before._copies, strict=False):  # A later `learn` may have more.
+            shaping.take_over(earlier)
+
     def attach(self, environments: Any) -> None:
         self._environments = _innermost(environments)
         self._environments.step_wait = self

@@ -28,6 +28,8 @@ def study_report(result: StudyResult) -> Report:
     if study.looks:
         looks = listed(map(str, sorted(set(study.looks))), "or")
         facts = [*facts, f"Claims are judged on the first {looks} seeds, at {confidence_at(study.looks):.1%}."]
+        if result.failures:
+            facts.append("A look counts only once all its trials have finished, so run the failed ones again.")
     section = Section(
         name=study.name,
         standing=answer.standing if answer else standing,

@@ -1,7 +1,8 @@
 """After a trial has trained with no intervention: fit a guard to its agent, and play it under that guard."""
 
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +19,7 @@ from handrail.evaluation.reliability.workers import open_pool
 from handrail.evaluation.summary import PlaySummary
 from handrail.io.policies import Policy, load_policy
 from handrail.io.policies.policy import Choice
+from handrail.lab.studies.playing import PlaySettings
 from handrail.lab.studies.post_training import PostTraining
 from handrail.lab.training.config import TrainConfig
 
@@ -30,8 +32,14 @@ class Guarding(PostTraining):
     budget: float = Field(0.1, gt=0, lt=1, description="The share of steps that it may take over.")
     steps: int = Field(200_000, ge=1000, le=10_000_000, description="The most to learn from.")
     max_steps: int | None = Field(None, ge=1, description="A time limit for the episodes that it is fitted on.")
-    seconds: int = Field(180, ge=1, le=100_000, description="Of each run of play.")
+    seconds: int = Field(180, ge=1, le=100_000, description="Of each run. In a study that plays, its mean by default.")
     runs: int = Field(5, ge=1, le=1000)
+
+    def beside(self, play: PlaySettings | None) -> Self:
+        """Counts are of a whole run, so guarded and unguarded play compare only at one length."""
+        if not play or "seconds" in self.model_fields_set:
+            return self
+        return self.model_copy(update={"seconds": round(fmean(play.seconds))})
 
     def applies_to(self, config: TrainConfig) -> bool:
         return not (config.intervention and config.intervention.build())

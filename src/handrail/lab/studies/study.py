@@ -26,18 +26,7 @@ from handrail.lab.worlds.highway.settings import HighwaySettings
 
 BUILT_IN = Path(__file__).with_name("builtin")
 MAX_TRIALS = 10_000
-_AS_WRITTEN = (
-    "question",
-    "answered_by",
-    "seeds",
-    "looks",
-    "claims",
-    "play",
-    "guard",
-    "what_if",
-    "disturb",
-    "published",
-)
+_AS_WRITTEN = ("question", "answered_by", "seeds", "looks", "claims", "play", "what_if", "disturb", "published")
 
 
 class StudyFile(Settings):
@@ -166,6 +155,7 @@ def load_study(
             variants={name: _resolve_variant(file, name, overrides or {}) for name in file.variants},
             scenarios=tuple(chain(*(_scenarios(each, path.parent) for each in file.scenarios))),
             detectors=choose_detectors(map(import_trusted, file.detectors), ()),
+            guard=file.guard and file.guard.beside(file.play),
             **{key: getattr(file, key) for key in _AS_WRITTEN},
         )
         study.check()

@@ -109,9 +109,10 @@ class OurLearner:
         self._state = self._trainer.turned(self._state, hyperparameter, value)
 
     def intervene(self, table: dict[str, Any]) -> None:
+        before = self._world
         self._rebuild(self._changed | {"intervention": table})
         assert isinstance(self._world, Intervened)
-        self._state = self._trainer.moved_into(self._state, self._world)
+        self._state = self._trainer.moved(self._state, before, self._world)
         task = self._record.header.task
         bounds = (*(task.value_range or UNBOUNDED), *self._world.value_range(self._config.agent.discount))
         self._record.amend(task=task.allowing(*bounds))

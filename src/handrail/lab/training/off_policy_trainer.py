@@ -70,5 +70,6 @@ class OffPolicyTrainer:
             return state._replace(schedule=state.schedule._replace(epsilon=jnp.float32(value)))
         return state._replace(learner=state.learner._replace(learning_rate=jnp.float32(value)))
 
-    def moved_into(self, state: OffPolicyState, world: Intervened) -> OffPolicyState:
-        return state._replace(world=jax.tree.map(jnp.array, world.adopt(state.world, episode_so_far(state.tally))))
+    def moved(self, state: OffPolicyState, before: World, world: Intervened) -> OffPolicyState:
+        adopted = world.adopt(before, state.world, episode_so_far(state.tally))
+        return state._replace(world=jax.tree.map(jnp.array, adopted))

@@ -1,5 +1,6 @@
 """PPO's updates as rows of the record. Statistics go under ML-Agents' names."""
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -82,8 +83,8 @@ class PPOTrainer:
             hyperparameters=state.hyperparameters._replace(learning_rate=jnp.float32(value / self._rate_left(state)))
         )
 
-    def moved_into(self, state: PPOState, world: Intervened) -> PPOState:
-        worlds = jax.vmap(world.adopt)(state.worlds, episode_so_far(state.totals))
+    def moved(self, state: PPOState, before: World, world: Intervened) -> PPOState:
+        worlds = jax.vmap(partial(world.adopt, before))(state.worlds, episode_so_far(state.totals))
         return state._replace(worlds=jax.tree.map(jnp.array, worlds))
 
     def _rate_left(self, state: PPOState) -> float:

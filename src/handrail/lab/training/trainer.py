@@ -6,6 +6,7 @@ import numpy as np
 
 from handrail.control.shaping.parts import Episode
 from handrail.lab.worlds.shaped import Intervened
+from handrail.lab.worlds.world import World
 
 
 class Chunk(NamedTuple):
@@ -38,7 +39,7 @@ class Trainer(Protocol):
 
     def turned(self, state: Any, hyperparameter: str, value: float) -> Any: ...
 
-    def moved_into(self, state: Any, world: Intervened) -> Any:
+    def moved(self, state: Any, before: World, world: Intervened) -> Any:
         """The state, with the episodes under way going on in this world. No two parts may share a buffer."""
 
 

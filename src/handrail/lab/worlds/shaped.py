@@ -35,10 +35,13 @@ class Intervened(World):
     def restart(self, state: IntervenedState, key: jax.Array) -> IntervenedState:
         return IntervenedState(self.task.restart(state.task, key), self._shaper.after_episode(state.ledger))
 
-    def adopt(self, state: Any, paid: Episode) -> IntervenedState:
+    def adopt(self, before: World, state: Any, paid: Episode) -> IntervenedState:
         """Take over an episode under way, from the bare task or another intervention. `paid` is its totals so far."""
-        task, so_far = (state.task, state.ledger.episode) if isinstance(state, IntervenedState) else (state, paid)
-        return IntervenedState(task, self._shaper.initial()._replace(episode=Episode(*map(jnp.float32, so_far))))
+        ledger = self._shaper.initial()
+        if isinstance(before, Intervened):
+            ledger = self._shaper.taking_over(before._shaper, state.ledger)
+            state, paid = state.task, state.ledger.episode
+        return IntervenedState(state, ledger._replace(episode=Episode(*map(jnp.float32, paid))))
 
     def step(self, state: IntervenedState, action: jax.Array, key: jax.Array) -> tuple[IntervenedState, Outcome]:
         after, outcome = self.task.step(state.task, action, key)
