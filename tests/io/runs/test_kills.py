@@ -70,7 +70,8 @@ def test_a_run_struck_at_any_moment_opens_and_resumes_bit_for_bit(tmp_path, kill
     assert wanted[-1]
 
     while strikes < kills(0.025):
-        command = [sys.executable, "-c", COMMAND, *flags, "--out", out, "--resume"]
+        # With -B, since a full disk can leave Python's own bytecode cut short.
+        command = [sys.executable, "-B", "-c", COMMAND, *flags, "--out", out, "--resume"]
         with subprocess.Popen(command, start_new_session=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as run:
             way = strike(run, out, whole, rng)
             complaint = run.communicate(timeout=120)[1].decode()
