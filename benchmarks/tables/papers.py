@@ -4,7 +4,7 @@ import numpy as np
 from stored import Table, judgements_of, load, samples_of, study_of
 
 from handrail.core.text import short_number
-from handrail.lab.studies.claims import Claim
+from handrail.lab.studies.claims import MIN_SEEDS, Claim
 from handrail.lab.studies.samples import Sample
 from handrail.lab.worlds.maze.layout import MazeLayout
 from handrail.metrics import Interval, intervals
@@ -212,10 +212,12 @@ def behaviour_cases() -> Table:
 
 def full_size_cases() -> Table:
     stored, published = load("table-5")["variants"], study_of("table-5").published
-    table, narrow, rows = _measures("table-5", PLAY, tuple(published)), samples_of("time-penalty"), []
-    for (case, *cells), variant in zip(table.rows, published, strict=True):
-        seeds, others = len(stored[variant]["seeds"]), [as_published(published[variant]), _means(narrow[variant])]
-        rows.append([case, seeds, *cells, *others, _warnings(stored[variant])])
+    full, narrow, rows = samples_of("table-5"), samples_of("time-penalty"), []
+    for variant, figures in published.items():
+        seeds, means = len(stored[variant]["seeds"]), [full[variant][key].mean() for key in PLAY.values()]
+        cells = [mean if seeds >= MIN_SEEDS else short_number(mean.estimate) for mean in means]
+        others = [as_published(figures), _means(narrow[variant]), _warnings(stored[variant])]
+        rows.append([f"`{variant}`", seeds, *cells, *others])
     header = ["Case", "Seeds", *PLAY, THE_PAPERS, "On narrow networks", "Warnings (seeds)"]
     return Table(header, rows, ["table-5", "time-penalty"])
 
