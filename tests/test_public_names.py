@@ -63,11 +63,11 @@ def test_the_clearer_names_are_the_same_things(handrail_cli, tmp_path):
 
 
 @pytest.mark.slow
-def test_an_audit_report_of_a_table_loads_neither_the_lab_nor_tensorboard(tmp_path):
+def test_an_audit_report_of_a_table_loads_no_slow_library(tmp_path):
     (tmp_path / "episodes.csv").write_text("reward\n" + "1\n2\n" * 30)
     script = "import handrail, sys; handrail.audit('episodes.csv').write_report('a.html'); print(*sys.modules)"
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert not {"handrail.lab", "jax", "tensorboard", "torch"} & set(done.stdout.split())
+    assert not {"handrail.lab", "jax", "scipy.stats", "tensorboard", "torch"} & set(done.stdout.split())
 
 
 def test_the_slim_distribution_lacks_only_what_it_says():

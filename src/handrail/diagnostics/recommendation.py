@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from scipy import stats
+from scipy.special import ndtri
 
 from handrail.core.finding import Finding
 from handrail.core.text import listed, short_number
@@ -161,7 +161,7 @@ def _goes_back(finding: Finding) -> bool:
 
 def _choose(scores: np.ndarray, errors: np.ndarray) -> int:
     """`errors` are of each one's lead over the last. Bonferroni's rule allows for picking the best of many."""
-    margins = np.maximum(stats.norm.isf(_FALSE_PREFERENCES / len(scores)) * errors, _TIE)
+    margins = np.maximum(-ndtri(_FALSE_PREFERENCES / len(scores)) * errors, _TIE)
     if not (is_better := scores - scores[-1] > margins).any():
         return len(scores) - 1
     return int(np.flatnonzero(is_better & (scores >= scores[is_better].max() - np.maximum(errors, _TIE)))[-1])

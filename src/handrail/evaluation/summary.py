@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy.special import gammaincinv
 
 from handrail.evaluation.play import Episode
 from handrail.metrics import Interval, intervals, proportion
@@ -56,7 +56,7 @@ class PlaySummary:
         if events and not np.isclose(rate.low, rate.high):
             return rate
         # Episodes that are all alike show no spread, so the events are taken for Poisson's.
-        low, high = np.nan_to_num(stats.gamma.ppf([0.025, 0.975], [events, events + 1])) / minutes.sum()
+        low, high = np.nan_to_num(gammaincinv([events, events + 1], [0.025, 0.975])) / minutes.sum()
         return Interval(rate.estimate, float(low), float(high))
 
     @property

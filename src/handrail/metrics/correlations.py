@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats`, which takes a second, only when that is used.
 
 _FEWEST_POINTS = 4
 
@@ -34,11 +34,13 @@ def _is_constant(series: Any) -> Any:
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Spearman's. NaN if either never varies."""
-    return float(stats.spearmanr(first, second).statistic) if np.ptp(first) > 0 and np.ptp(second) > 0 else np.nan
+    both_vary = np.ptp(first) > 0 and np.ptp(second) > 0
+    return float(scipy.stats.spearmanr(first, second).statistic) if both_vary else np.nan
 
 
 def auroc(scores: np.ndarray, is_positive: np.ndarray) -> float:
     """The area under the ROC curve: the chance that a positive case scores above a negative one."""
     positive, negative = scores[is_positive], scores[~is_positive]
-    pairs = len(positive) * len(negative)
-    return float(stats.mannwhitneyu(positive, negative, method="asymptotic").statistic / pairs) if pairs else np.nan
+    if not (pairs := len(positive) * len(negative)):
+        return np.nan
+    return float(scipy.stats.mannwhitneyu(positive, negative, method="asymptotic").statistic / pairs)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy.special import chdtri, stdtrit
 
 from handrail.core.text import short_number
 from handrail.metrics.bounds import exact_rate
@@ -50,7 +50,7 @@ def deviation(values: ArrayLike, confidence: float = CONFIDENCE) -> Interval:
     if (freedom := len(values) - 1) < 1:
         return Interval(np.nan)
     spread = float(values.std(ddof=1))
-    return Interval(spread, *(spread * np.sqrt(freedom / stats.chi2.isf(_tails(confidence), freedom))).tolist())
+    return Interval(spread, *(spread * np.sqrt(freedom / chdtri(freedom, _tails(confidence)))).tolist())
 
 
 def proportion(successes: float, trials: float, confidence: float = CONFIDENCE) -> Interval:
@@ -112,7 +112,7 @@ def divide(first: Interval, second: Interval) -> Interval:
 
 
 def _student(estimate: float, variance: float, freedom: float, confidence: float) -> Interval:
-    margins = np.sqrt(variance) * stats.t.ppf(_tails(confidence), freedom)
+    margins = np.sqrt(variance) * stdtrit(freedom, _tails(confidence))
     return Interval(float(estimate), *(estimate + margins).tolist())
 
 

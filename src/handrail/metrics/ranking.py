@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+import scipy  # It loads `stats`, which takes a second, only when that is used.
 
 from handrail.metrics.intervals import Interval
 
@@ -21,20 +21,20 @@ def interquartile_mean(scores: Scores) -> Interval:
     Seeds are resampled within each task. The percentile interval is too narrow at a few seeds, so the resamples' spread
     is widened as Student's interval is, with the degrees of freedom of the runs that are kept.
     """
-    estimate, fewest = float(stats.trim_mean(np.concatenate(scores), 0.25)), min(map(len, scores))
+    estimate, fewest = float(scipy.stats.trim_mean(np.concatenate(scores), 0.25)), min(map(len, scores))
     if fewest < 2:
         return Interval(estimate)
     rng = np.random.default_rng(0)
     resampled = np.concatenate([rng.choice(each, (_RESAMPLES, len(each))) for each in scores], axis=1)
-    spread = stats.trim_mean(resampled, 0.25, axis=1).std() * math.sqrt(fewest / (fewest - 1))
+    spread = scipy.stats.trim_mean(resampled, 0.25, axis=1).std() * math.sqrt(fewest / (fewest - 1))
     kept = (count := resampled.shape[1]) - 2 * (count // 4)
-    reach = float(spread * stats.t.ppf(0.975, max(1, kept - len(scores))))
+    reach = float(spread * scipy.stats.t.ppf(0.975, max(1, kept - len(scores))))
     return Interval(estimate, estimate - reach, estimate + reach)
 
 
 def mean_over_tasks(scores: Scores) -> Interval:
     estimate, (error, freedom) = _mean(scores), _error(scores)
-    reach = float(error * stats.t.ppf(0.975, freedom))
+    reach = float(error * scipy.stats.t.ppf(0.975, freedom))
     return Interval(estimate, estimate - reach, estimate + reach)
 
 
@@ -44,7 +44,7 @@ def chance_of_being_better(first: Scores, second: Scores) -> float:
     NaN where either has a single seed.
     """
     lead, (error, freedom) = _mean(first) - _mean(second), _error([*first, *second], len(first))
-    return float(stats.t.cdf(lead / error, freedom)) if error else 0.5 + float(np.sign(lead)) / 2
+    return float(scipy.stats.t.cdf(lead / error, freedom)) if error else 0.5 + float(np.sign(lead)) / 2
 
 
 def seeds_needed(first: Scores, second: Scores) -> float:
@@ -53,7 +53,7 @@ def seeds_needed(first: Scores, second: Scores) -> float:
     variance = sum(each.var(ddof=1) for each in (*first, *second)) / len(first) ** 2
     if not lead:
         return math.inf
-    return math.ceil((stats.norm.ppf(0.975) + stats.norm.ppf(_POWER)) ** 2 * variance / lead**2 + 1)  # One for Student.
+    return math.ceil(scipy.stats.norm.ppf([0.975, _POWER]).sum() ** 2 * variance / lead**2 + 1)  # One for Student.
 
 
 def _mean(scores: Scores) -> float:

@@ -58,8 +58,10 @@ def study_on_two_nodes(arguments):
     from handrail.cli import run
     from handrail.lab.studies import cluster
 
-    nodes = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8})
-    doomed = nodes.add_node(num_cpus=1, object_store_memory=10**8)
+    node = {"num_cpus": 1, "object_store_memory": 10**8}
+    checks = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}  # Or most of the test is waiting.
+    nodes = Cluster(True, head_node_args={**node, "include_dashboard": False, "_system_config": checks})
+    doomed = nodes.add_node(**node)
 
     def kill_a_node():
         while len(list(Path("spread").glob("*-seed-0/resume.safetensors"))) < 2:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from gymnasium import spaces
-from scipy import stats
+from scipy.special import stdtrit
 
 from handrail.core.errors import HandrailError
 from handrail.evaluation.counterfactuals.rollouts import Branches, RolloutRunner, Visit
@@ -59,8 +59,9 @@ class MonteCarloQ:
 
 def half_width(samples: np.ndarray) -> np.ndarray:
     """Half the width of Student's 95% interval for the mean along the last axis. A lone sample is exact."""
-    count = samples.shape[-1]
-    return stats.t.ppf(0.975, count - 1) * stats.sem(samples, axis=-1) if count > 1 else np.zeros(samples.shape[:-1])
+    if (count := samples.shape[-1]) < 2:
+        return np.zeros(samples.shape[:-1])
+    return stdtrit(count - 1, 0.975) * samples.std(axis=-1, ddof=1) / np.sqrt(count)
 
 
 def estimate_q(
