@@ -28,10 +28,10 @@ def _reading(claim: Claim) -> str:
 
 
 def claims(name: str, **repeats: str) -> Table:
-    columns = [judgements_of(each) for each in (name, *repeats.values())]
+    outcomes = [{each.claim.test: each.outcome for each in judgements_of(one)} for one in (name, *repeats.values())]
     rows = [
-        [first.claim.text, _reading(first.claim), first.interval, *(_OUTCOMES[each.outcome] for each in (first, *rest))]
-        for first, *rest in zip(*columns, strict=True)
+        [claim.text, _reading(claim), interval, *(_OUTCOMES[column[claim.test]] for column in outcomes)]
+        for claim, interval, _ in judgements_of(name)
     ]
     return Table(["Claim", "Our reading", "Measured", "Reproduced", *repeats], rows, [name, *repeats.values()])
 
@@ -220,6 +220,10 @@ def full_size_cases() -> Table:
         rows.append([f"`{variant}`", seeds, *cells, *others])
     header = ["Case", "Seeds", *PLAY, THE_PAPERS, "On narrow networks", "Warnings (seeds)"]
     return Table(header, rows, ["table-5", "time-penalty"])
+
+
+def full_size_claims() -> Table:
+    return claims("table-5", **{"On narrow networks": "time-penalty"})
 
 
 def _means(samples: dict[str, Sample]) -> str:
