@@ -38,7 +38,8 @@ def ways(world: str) -> Iterator[Way]:
     yield Way("Guard", {key: samples[f"{prefix}0"][key.replace("play", "guarded")] for key in PLAY.values()})
     if world != "Pyramids":  # There it was run without the time penalty.
         yield Way("Plain budget", samples_of(_PLAIN[study])[budget])
-    for title, variant in {"Budget": budget, "Budget, ceiling 150": f"{prefix}higher-ceiling"}.items():
+    ceilings = {"Budget, ceiling 150": f"{prefix}higher-ceiling", "Budget, ceiling 450": f"{prefix}highest-ceiling"}
+    for title, variant in {"Budget": budget, **ceilings}.items():
         if variant in samples:
             yield Way(title, samples[variant])
 
